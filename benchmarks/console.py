@@ -19,13 +19,13 @@ from pathlib import Path
 import httpx
 from playwright.sync_api import sync_playwright
 
+from dagster_project.admin.accounts import add_admin, new_link
 from dagster_project.admin.app import create_app
 from dagster_project.settings import Settings
 from demo_stack.postgres import Postgres
 from demo_stack.standin.process import StandIn
-from table_sync.databases import Databases
-from table_sync.registry.admins import add_admin, new_link
-from table_sync.registry.migrate import migrate
+from table_sync.planning.databases import Databases
+from table_sync.registry.migrating import migrate
 from tests.dagster_project.admin.serving import API, CHROMIUM_FLAGS, Server
 from tests.databases import Source, Target, unique_name
 

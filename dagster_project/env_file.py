@@ -7,7 +7,7 @@ from pathlib import Path
 
 from dotenv.parser import Binding, parse_stream
 
-from table_sync.errors import Refused
+from table_sync.model.errors import Refused
 
 PREFIX = "ROWFERRY_"
 _FOR_TESTS = "ROWFERRY_TEST_"

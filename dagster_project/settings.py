@@ -9,10 +9,10 @@ from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from dagster_project.env_file import PREFIX, read_env_file
-from table_sync.errors import Refused
+from table_sync.model.errors import Refused
 
 if TYPE_CHECKING:
-    from table_sync.databases import Databases
+    from table_sync.planning.databases import Databases
 
 # `--env-file` travels in the environment, so that every child process reads the same file.
 ENV_FILE_VARIABLE = "ROWFERRY_ENV_FILE"
@@ -53,7 +53,7 @@ class Settings(BaseSettings):
 
     def databases(self) -> "Databases":
         """Connects to nothing yet. Refuses when the target's URL is missing or malformed."""
-        from table_sync.databases import Databases
+        from table_sync.planning.databases import Databases
 
         return Databases(
             source_url=_revealed(self.source_url),

@@ -29,7 +29,7 @@ def postgres(tmp_path_factory):
 def migrated_template(postgres):
     import sqlalchemy
 
-    from table_sync.registry.migrate import migrate
+    from table_sync.registry.migrating import migrate
 
     postgres.create_database("migrated")
     engine = sqlalchemy.create_engine(postgres.url("migrated").replace("://", "+psycopg://", 1))
@@ -120,7 +120,7 @@ def source(request):
 
 @pytest.fixture
 def databases(source, target):
-    from table_sync.databases import Databases
+    from table_sync.planning.databases import Databases
 
     with closing(Databases(source_url=source.url, target_url=target.url)) as both:
         yield both

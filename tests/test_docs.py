@@ -8,7 +8,7 @@ import typer
 
 from dagster_project.cli.main import app
 from dagster_project.settings import Settings
-from table_sync.registry.tables import workers
+from table_sync.registry.tables.workers import workers
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]

@@ -15,7 +15,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from benchmarks.faults.run import fault_run
-from table_sync.errors import RowferryError
+from table_sync.model.errors import RowferryError
 
 
 def main() -> None:

@@ -5,11 +5,11 @@ import multiprocessing
 from contextlib import closing, suppress
 from multiprocessing.connection import Connection
 
-from table_sync import load, passes, work
-from table_sync.databases import Databases
-from table_sync.errors import RowferryError
-from table_sync.results import PassResult
-from table_sync.source import reader
+from table_sync.model.errors import RowferryError
+from table_sync.model.limits import Limits
+from table_sync.model.results import PassResult
+from table_sync.planning.databases import Databases
+from table_sync.sync import passes
 
 _PATIENCE_SECONDS = 180
 _CONTEXT = multiprocessing.get_context("forkserver")
@@ -60,7 +60,7 @@ class PassProcess:
 
 def _run(urls: tuple[str, str], worker_id: int, sender: Connection) -> None:
     # A few hundred rows then take several batches, and often a split load.
-    reader.BATCH_BYTES, work.BATCH_ROWS, load.LOAD_RANGE_ROWS = 40_000, 2000, 200
+    limits = Limits(batch_bytes=40_000, batch_rows=2000, load_range_rows=200)
 
     def pass_on(record: logging.LogRecord) -> bool:
         sender.send(record.getMessage())
@@ -68,7 +68,7 @@ def _run(urls: tuple[str, str], worker_id: int, sender: Connection) -> None:
 
     passes.log.setLevel(logging.INFO)
     passes.log.addFilter(pass_on)
-    with closing(Databases(*urls)) as databases:
+    with closing(Databases(*urls, limits=limits)) as databases:
         try:
             sender.send(passes.run_pass(databases, worker_id, on_progress=sender.send))
         except RowferryError as error:

@@ -12,11 +12,11 @@ import psutil
 from benchmarks.faults.process import PassProcess
 from benchmarks.faults.servers import Servers, started
 from benchmarks.faults.tables import SAMPLES, TABLES, Audit, audit, create_tables, insert_rows, writers
-from table_sync.changes import WorkerChanges
-from table_sync.databases import Databases
-from table_sync.errors import RowferryError
-from table_sync.registry.migrate import migrate
-from table_sync.setup import add_worker
+from table_sync.model.errors import RowferryError
+from table_sync.planning.databases import Databases
+from table_sync.registry.migrating import migrate
+from table_sync.workers.options import WorkerChanges
+from table_sync.workers.setup import add_worker
 
 _TRIES_PER_FAULT = 20
 

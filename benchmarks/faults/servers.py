@@ -10,7 +10,7 @@ from demo_stack.local import LOOPBACK
 from demo_stack.postgres import Postgres
 from demo_stack.relay import Relay
 from demo_stack.standin.process import StandIn
-from table_sync.errors import Refused
+from table_sync.model.errors import Refused
 from tests.databases import Source, unique_name
 
 

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Depends
 from dagster_project.admin.background import Threads
 from dagster_project.admin.live import LiveFigures
 from dagster_project.admin.replies import AdminRoute
-from table_sync.databases import Databases
+from table_sync.planning.databases import Databases
 
 T = TypeVar("T")
 

@@ -15,7 +15,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from dagster_project.admin.pages import page
 from dagster_project.admin.replies import limit_body, problem
 from dagster_project.admin.sign_in import ANY_ADDRESS, Sessions
-from table_sync.errors import Unreachable
+from table_sync.model.errors import Unreachable
 
 _HOST = re.compile(r"(?:\[(?P<ipv6>[0-9a-f:.]+)\]|(?P<name>[\w.-]+?)\.?)(?::\d{1,5})?", re.ASCII)
 _OPEN_PATHS = re.compile(r"/healthz|/sign-in|/static/.*")

@@ -10,11 +10,11 @@ from typing import Any
 
 from dagster_project.admin.background import Threads, wait_for_some
 from dagster_project.admin.models import MigrationWorkerLiveStats
-from table_sync.databases import Databases
-from table_sync.errors import RowferryError
-from table_sync.preview import preview
-from table_sync.registry.workers import Worker
-from table_sync.results import Preview
+from table_sync.model.errors import RowferryError
+from table_sync.model.results import Preview
+from table_sync.model.workers import Worker
+from table_sync.planning.databases import Databases
+from table_sync.workers.live_figures import preview
 
 # Just under the page's minute, so that one tab always gets new figures and further tabs share them.
 FRESH_SECONDS = 55

@@ -5,11 +5,11 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, field_validator, model_validator
 
-from table_sync.changes import WorkerChanges
-from table_sync.errors import Refused
-from table_sync.names import split_list
-from table_sync.registry.workers import Worker
-from table_sync.results import Preview, Report
+from table_sync.model.errors import Refused
+from table_sync.model.names import split_list
+from table_sync.model.results import Preview, Report
+from table_sync.model.workers import Worker
+from table_sync.workers.options import WorkerChanges
 
 
 class Body(BaseModel):

@@ -10,8 +10,8 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from dagster_project.admin.background import Threads
-from table_sync.errors import NotFound, PassRunning, RowferryError
-from table_sync.results import Progress
+from table_sync.model.errors import NotFound, PassRunning, RowferryError
+from table_sync.model.results import Progress
 
 Kind = Literal["add-all", "import", "verify", "constraints", "cutover"]
 

@@ -9,7 +9,7 @@ from fastapi.responses import JSONResponse
 from fastapi.routing import APIRoute
 from starlette.types import Message, Receive
 
-from table_sync.errors import NotFound, PassRunning, Refused, RowferryError, Unreachable
+from table_sync.model.errors import NotFound, PassRunning, Refused, RowferryError, Unreachable
 
 BODY_LIMIT_BYTES = 1024 * 1024
 

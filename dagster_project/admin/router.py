@@ -14,8 +14,8 @@ from dagster_project.admin.api.status import metrics_routes, status_routes
 from dagster_project.admin.api.workers import worker_routes
 from dagster_project.admin.backend import Backend
 from dagster_project.settings import Settings, load_settings
-from table_sync.databases import Databases
-from table_sync.errors import Refused, Unreachable
+from table_sync.model.errors import Refused, Unreachable
+from table_sync.planning.databases import Databases
 from table_sync.registry.gate import require_open_gate
 
 PREFIX = "/api/admin/db-migration"

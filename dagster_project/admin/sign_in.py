@@ -9,10 +9,10 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 from starlette.requests import HTTPConnection
 
+from dagster_project.admin import accounts
 from dagster_project.admin.background import Threads
 from dagster_project.admin.pages import page
-from table_sync.errors import RowferryError, Unreachable
-from table_sync.registry import admins
+from table_sync.model.errors import RowferryError, Unreachable
 from table_sync.registry.gate import require_open_gate
 
 T = TypeVar("T")
@@ -32,7 +32,7 @@ def base_url(host: str, port: int) -> str:
 
 def prepare_sign_in(engine: sa.Engine, base_url: str) -> list[str]:
     """Makes the first admin if there is none, and a link that signs in once. Returns lines to print."""
-    name, code = admins.new_link(engine)
+    name, code = accounts.new_link(engine)
     return [
         f"Sign in as {name} with this link. It works once, within an hour:",
         f"  {base_url.rstrip('/')}/sign-in?code={code}",
@@ -50,12 +50,12 @@ class Sessions:
     async def admin_of(self, request: HTTPConnection) -> str | None:
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer":
-            return await self.ask(admins.admin_with_token, token.strip())
+            return await self.ask(accounts.admin_with_token, token.strip())
         cookie = request.cookies.get(_cookie_name(request))
-        return await self.ask(admins.admin_with_cookie, cookie) if cookie else None
+        return await self.ask(accounts.admin_with_cookie, cookie) if cookie else None
 
     async def check_target(self) -> None:
-        await self.ask(admins.admin_with_token, "")
+        await self.ask(accounts.admin_with_token, "")
 
     async def ask(self, question: Callable[[sa.Engine, str], T], secret: str) -> T:
         def answer() -> T:
@@ -75,7 +75,7 @@ def sign_in_routes(sessions: Sessions) -> APIRouter:
     async def follow_link(request: Request, code: str = "", then: str = "/") -> Response:
         if not code or request.method == "HEAD":
             return page("sign_in.html", then=then)
-        if cookie := await sessions.ask(admins.cookie_for_link, code):
+        if cookie := await sessions.ask(accounts.cookie_for_link, code):
             return _enter(request, cookie, "/")
         if await sessions.admin_of(request):
             return RedirectResponse("/", 303)
@@ -85,13 +85,13 @@ def sign_in_routes(sessions: Sessions) -> APIRouter:
     async def give_token(request: Request) -> Response:
         form = dict(parse_qsl((await request.body()).decode(errors="replace")))
         then = form.get("then", "/")
-        if cookie := await sessions.ask(admins.cookie_for_token, form.get("token", "").strip(" \t\r\n\"'")):
+        if cookie := await sessions.ask(accounts.cookie_for_token, form.get("token", "").strip(" \t\r\n\"'")):
             return _enter(request, cookie, then)
         return page("sign_in.html", 401, then=then, error="No admin has that token.")
 
     @router.post("/sign-out")
     async def sign_out(request: Request) -> Response:
-        await sessions.ask(admins.end_session, request.cookies.get(_cookie_name(request), ""))
+        await sessions.ask(accounts.end_session, request.cookies.get(_cookie_name(request), ""))
         response = RedirectResponse("/sign-in", 303)
         response.delete_cookie(_cookie_name(request))
         return response
@@ -106,7 +106,7 @@ def _enter(request: Request, cookie: str, then: str) -> Response:
     response.set_cookie(
         _cookie_name(request),
         cookie,
-        max_age=int(admins.LIFETIMES["cookie"].total_seconds()),
+        max_age=int(accounts.LIFETIMES["cookie"].total_seconds()),
         httponly=True,
         samesite="lax",
         secure=request.headers.get("x-forwarded-proto", request.url.scheme) == "https",

@@ -2,8 +2,9 @@
 
 import dagster as dg
 
-from table_sync.registry.workers import Worker
-from table_sync.results import PassResult, Progress
+from dagster_project.wording import worded
+from table_sync.model.results import PassResult, Progress
+from table_sync.model.workers import Worker
 
 SYNCED_TABLE = dg.AssetKey("synced_table")
 
@@ -19,7 +20,7 @@ def describe_progress(worker: Worker, progress: Progress) -> str:
 
 def describe_result(worker: Worker, result: PassResult) -> str:
     if result.status == "error":
-        return f"{describe(worker)} failed: {result.error}"
+        return f"{describe(worker)} failed: {worded(result.error or '', result.remedies)}"
     more = " More follow in the next pass." if result.catching_up else ""
     return f"{describe(worker)}: copied {result.rows_inserted:,} rows.{more}"
 

@@ -8,12 +8,13 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from dagster_project.assets.run_plan import LOOK_AHEAD
-from table_sync.databases import Databases
-from table_sync.errors import PassRunning, Refused
-from table_sync.passes import PassOptions, run_pass
-from table_sync.registry.schedule import time_until_due
-from table_sync.registry.workers import Worker
-from table_sync.results import PassResult, Progress
+from table_sync.model.errors import PassRunning, Refused
+from table_sync.model.results import PassResult, Progress
+from table_sync.model.workers import Worker
+from table_sync.planning.databases import Databases
+from table_sync.scheduling.due import time_until_due
+from table_sync.sync.passes import run_pass
+from table_sync.sync.state.options import PassOptions
 
 _PROGRESS_SECONDS = 5
 _SECONDS_TO_STOP = 5

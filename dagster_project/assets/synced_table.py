@@ -21,12 +21,13 @@ from dagster_project.assets.run_plan import RunPlan
 from dagster_project.cli.output import warn
 from dagster_project.deployment.heartbeat import beating
 from dagster_project.resources.databases import SourceResource
-from table_sync.databases import Databases
-from table_sync.errors import RowferryError
-from table_sync.passes import PassOptions
+from table_sync.model.errors import RowferryError
+from table_sync.model.results import Progress
+from table_sync.model.workers import Worker
+from table_sync.planning.databases import Databases
 from table_sync.registry.gate import require_open_gate
-from table_sync.registry.workers import Worker, find_worker, list_workers
-from table_sync.results import Progress
+from table_sync.registry.workers import find_worker, list_workers
+from table_sync.sync.state.options import PassOptions
 
 # A scheduled load gives its slot back this often, so that huge tables can't hold up the others.
 SCHEDULED_PASS_SECONDS = 30

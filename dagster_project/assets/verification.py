@@ -6,12 +6,13 @@ import dagster as dg
 
 from dagster_project.assets.pass_events import SYNCED_TABLE, describe
 from dagster_project.resources.databases import SourceResource
-from table_sync.databases import Databases
-from table_sync.errors import RowferryError
+from table_sync.model.errors import RowferryError
+from table_sync.model.results import Verification
+from table_sync.model.workers import Worker
+from table_sync.planning.databases import Databases
 from table_sync.registry.gate import require_open_gate
-from table_sync.registry.workers import Worker, find_worker, list_workers
-from table_sync.results import Verification
-from table_sync.verify import verify
+from table_sync.registry.workers import find_worker, list_workers
+from table_sync.verify.verification import verify
 
 _SPEC = dg.AssetCheckSpec(
     "equals_source",

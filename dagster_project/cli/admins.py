@@ -15,7 +15,7 @@ Name = Annotated[str, typer.Argument(metavar="NAME", help="The admin's name.")]
 @app.command()
 def add(name: Name, as_json: JsonFlag = False) -> None:
     """Add an admin, and show their token once."""
-    from table_sync.registry.admins import add_admin
+    from dagster_project.admin.accounts import add_admin
 
     with migrated_databases() as databases:
         admin = add_admin(databases.target, name)
@@ -29,7 +29,7 @@ def add(name: Name, as_json: JsonFlag = False) -> None:
 @app.command("list")
 def list_(as_json: JsonFlag = False) -> None:
     """List the admins."""
-    from table_sync.registry.admins import list_admins
+    from dagster_project.admin.accounts import list_admins
 
     with migrated_databases() as databases:
         admins = list_admins(databases.target)
@@ -45,7 +45,7 @@ def list_(as_json: JsonFlag = False) -> None:
 @app.command()
 def remove(name: Name, as_json: JsonFlag = False) -> None:
     """Remove an admin. Their token and their sessions stop working at once."""
-    from table_sync.registry.admins import remove_admin
+    from dagster_project.admin.accounts import remove_admin
 
     with migrated_databases() as databases:
         admin = remove_admin(databases.target, name)

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dagster_project.settings import load_settings
-from table_sync.errors import Refused
+from table_sync.model.errors import Refused
 
 if TYPE_CHECKING:
-    from table_sync.databases import Databases
-    from table_sync.registry.workers import Worker
+    from table_sync.model.workers import Worker
+    from table_sync.planning.databases import Databases
 
 WorkerName = Annotated[str, typer.Argument(metavar="WORKER", help="An id, or the source as db.schema.table.")]
 WorkerNames = Annotated[

@@ -13,7 +13,8 @@ import typer
 from dagster_project.cli import admins, demo, moving, passes, queue, setup, up, workers
 from dagster_project.cli.output import warn
 from dagster_project.settings import ENV_FILE_VARIABLE
-from table_sync.errors import Refused, RowferryError
+from dagster_project.wording import explained
+from table_sync.model.errors import Refused, RowferryError
 
 app = typer.Typer(
     help="Keep Postgres tables in step with SQL Server tables.",
@@ -74,7 +75,7 @@ def run() -> None:
     try:
         app(_with_env_file_first(sys.argv[1:]), prog_name="rowferry")
     except RowferryError as error:
-        warn(str(error))
+        warn(explained(error))
         sys.exit(2 if isinstance(error, Refused) else 1)
 
 

@@ -15,11 +15,12 @@ from dagster_project.cli.arguments import (
 from dagster_project.cli.output import JsonFlag, print_json, say, warn
 from dagster_project.cli.progress import progress_bar
 from dagster_project.cli.workers import Create, Dst, Every, Gaps, Mode, StripNul, Zone, changes_from, describe
-from table_sync.names import split_name
+from dagster_project.wording import worded
+from table_sync.model.names import split_name
 
 if TYPE_CHECKING:
-    from table_sync.registry.workers import Worker
-    from table_sync.results import Verification
+    from table_sync.model.results import Verification
+    from table_sync.model.workers import Worker
 
 
 def add_all(
@@ -36,15 +37,15 @@ def add_all(
     as_json: JsonFlag = False,
 ) -> None:
     """Add a worker for every table of a database. Tables that it creates are mirrored."""
-    from table_sync import whole_database
-    from table_sync.registry.workers import Worker
+    from table_sync.model.workers import Worker
+    from table_sync.move.adding import add_all as add_every_table
 
     options = {"source_timezone": source_timezone, "gaps": gaps, "dst": dst, "strip_nul": strip_nul}
     changes = changes_from(None, every, None, mode=mode, **options)
     [database] = split_name(database, 1) if database.startswith(("[", '"')) else [database]
     [schema] = split_name(schema, 1) if schema else [None]
     with migrated_databases() as databases, progress_bar(database):
-        result = whole_database.add_all(databases, database, schema, create, dry_run, changes)
+        result = add_every_table(databases, database, schema, create, dry_run, changes)
     if as_json:
         print_json(result)
         return
@@ -54,7 +55,7 @@ def add_all(
         if isinstance(worker, Worker):
             say(f"Added {describe(worker)}.")
     for skipped in result.skipped:
-        warn(f"Skipped {skipped.table}: {skipped.reason}")
+        warn(f"Skipped {skipped.table}: {worded(skipped.reason, skipped.remedies)}")
     warn(f"{len(result.added)} {'would be added' if dry_run else 'added'}, {len(result.skipped)} skipped.")
 
 
@@ -66,8 +67,8 @@ def verify(
     as_json: JsonFlag = False,
 ) -> None:
     """Compare every value on both sides, and name the keys that differ."""
-    from table_sync.passes import refuse_sealed
-    from table_sync.verify import verify_all
+    from table_sync.sync.passes import refuse_sealed
+    from table_sync.verify.verification import verify_all
 
     with migrated_databases() as databases:
         workers = chosen_workers(databases, names, everyone, lambda each: not each.sealed_at)
@@ -86,17 +87,17 @@ def add_constraints(
     as_json: JsonFlag = False,
 ) -> None:
     """Give loaded tables the source's indexes and foreign keys."""
-    from table_sync import constraints
+    from table_sync.schema.constraints import add_constraints as add_to_tables
 
     with migrated_databases() as databases, progress_bar("Adding indexes and foreign keys"):
         workers = chosen_workers(databases, names, everyone, lambda each: each.target_created)
-        result = constraints.add_constraints(databases, [worker.id for worker in workers], dry_run)
+        result = add_to_tables(databases, [worker.id for worker in workers], dry_run)
     if as_json:
         print_json(result)
     else:
         say("\n".join(result.statements) or "Nothing to add.")
         for skipped in result.skipped:
-            warn(f"Left out {skipped.name} of {skipped.table}: {skipped.reason}")
+            warn(f"Left out {skipped.name} of {skipped.table}: {worded(skipped.reason, skipped.remedies)}")
     if any(skipped.failed for skipped in result.skipped):
         raise typer.Exit(1)
 
@@ -110,7 +111,7 @@ def cutover(
     as_json: JsonFlag = False,
 ) -> None:
     """Run a last pass, verify, set sequences, and seal the equal workers."""
-    from table_sync.cutover import cut_over, undo_cutover
+    from table_sync.move.cutover import cut_over, undo_cutover
 
     with migrated_databases() as databases:
         workers = chosen_workers(databases, names, everyone)
@@ -133,15 +134,15 @@ def import_workers(
     as_json: JsonFlag = False,
 ) -> None:
     """Take over an existing worker table, paused, and leave it untouched."""
-    from table_sync import takeover
+    from table_sync.workers.importing import import_workers as import_table
 
     with migrated_databases() as databases:
-        imported = takeover.import_workers(databases, table)
+        imported = import_table(databases, table)
     if as_json:
         print_json(imported)
         return
     for worker in imported:
-        say("\n  ".join([f"Imported {describe(worker)}.", *worker.notes]))
+        say(worded("\n  ".join([f"Imported {describe(worker)}.", *worker.notes]), worker.remedies))
     say(f"{len(imported)} imported. Stop the old program, then `rowferry resume` each.")
 
 
@@ -170,4 +171,4 @@ def _verdict(result: "Verification", success: str) -> str:
             lines.append(f"{count:,} {kind}: {'; '.join(map(str, keys))}{'; …' if count > len(keys) else ''}")
     if result.not_yet_copied:
         lines.append(f"{result.not_yet_copied:,} of the missing rows are newer than the last pass.")
-    return "\n  ".join([*lines, *([result.error] if result.error else [])])
+    return "\n  ".join([*lines, *([worded(result.error, result.remedies)] if result.error else [])])

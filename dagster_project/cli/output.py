@@ -3,12 +3,17 @@
 import json
 import sys
 from collections.abc import Iterable, Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from pydantic_core import to_jsonable_python
 from rich.console import Console
 from rich.table import Table
+
+from dagster_project.wording import worded
+from table_sync.model.remedies import (
+    Remedy,
+)
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
 
@@ -16,10 +21,30 @@ JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON value and
 _CONTROL_CHARACTERS = {
     code: "\ufffd" for code in (*range(0x20), *range(0x7F, 0xA0)) if chr(code) not in "\n\t"
 }
+_TEXTS_WITH_REMEDIES = {
+    "remedies": ("error", "reason", "detail", "message", "notes"),
+    "last_remedies": ("last_error",),
+}
 
 
 def print_json(value: object) -> None:
-    print(json.dumps(to_jsonable_python(value), indent=2))
+    print(json.dumps(_with_remedies_worded(to_jsonable_python(value)), indent=2))
+
+
+def _with_remedies_worded(value: Any) -> Any:
+    """A report's remedies become the end of the text that they belong to."""
+    if isinstance(value, list):
+        return [_with_remedies_worded(each) for each in value]
+    if not isinstance(value, dict):
+        return value
+    for name, texts in _TEXTS_WITH_REMEDIES.items():
+        if remedies := [Remedy(**each) for each in value.pop(name, ())]:
+            text = next(text for text in texts if text in value)
+            if isinstance(value[text], list):
+                value[text][-1] = worded(value[text][-1], remedies)
+            else:
+                value[text] = worded(value[text], remedies)
+    return {name: _with_remedies_worded(each) for name, each in value.items()}
 
 
 def say(message: str) -> None:

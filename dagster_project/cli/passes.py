@@ -14,16 +14,17 @@ from dagster_project.cli.arguments import (
 )
 from dagster_project.cli.output import JsonFlag, print_json, print_table, say, warn
 from dagster_project.cli.progress import progress_bar
-from table_sync.errors import NotFound, PassRunning
+from dagster_project.wording import worded
+from table_sync.model.errors import NotFound, PassRunning
 
 if TYPE_CHECKING:
-    from table_sync.registry.workers import Worker
-    from table_sync.results import PassResult
+    from table_sync.model.results import PassResult
+    from table_sync.model.workers import Worker
 
 
 def preview(name: WorkerName, as_json: JsonFlag = False) -> None:
     """Show a worker's live figures. Writes nothing."""
-    from table_sync.preview import preview as live_figures
+    from table_sync.workers.live_figures import preview as live_figures
 
     with migrated_databases() as databases:
         worker = named_worker(databases, name)
@@ -51,9 +52,10 @@ def sync(
     as_json: JsonFlag = False,
 ) -> None:
     """Run one pass of each worker, parents before children."""
-    from table_sync.ordering import pass_each
-    from table_sync.passes import PassOptions, refuse_sealed, run_pass
-    from table_sync.results import PassResult
+    from table_sync.model.results import PassResult
+    from table_sync.scheduling.ordering import pass_each
+    from table_sync.sync.passes import refuse_sealed, run_pass
+    from table_sync.sync.state.options import PassOptions
 
     def one_pass(worker: "Worker") -> PassResult:
         try:
@@ -62,7 +64,9 @@ def sync(
                     databases, worker.id, PassOptions(full=full, allow_deletes=allow_deletes), show
                 )
         except (PassRunning, NotFound) as error:
-            result = PassResult(worker_id=worker.id, status="error", error=str(error))
+            result = PassResult(
+                worker_id=worker.id, status="error", error=str(error), remedies=error.remedies
+            )
         if not as_json and (result.error is None or result.batches or result.rows_deleted):
             say(f"{worker.source_name} → {worker.target_name}: {_summary(result)}")
         return result
@@ -78,7 +82,9 @@ def sync(
     # Only now, because a worker's second pass may have mended what its first reported.
     sources = {worker.id: worker.source_name for worker in workers}
     for result in filter(lambda result: result.error, results):
-        warn(f"Worker {result.worker_id} ({sources[result.worker_id]}): {result.error}")
+        warn(
+            f"Worker {result.worker_id} ({sources[result.worker_id]}): {worded(result.error or '', result.remedies)}"
+        )
     if as_json:
         print_json(results)
     elif not results:
@@ -89,14 +95,17 @@ def sync(
 
 def rejected(name: WorkerName, as_json: JsonFlag = False) -> None:
     """List the rows that a worker set aside, with the reasons."""
-    from table_sync.registry.rejected import rejected_rows
+    from table_sync.registry.rows_set_aside import list_set_aside
 
     with migrated_databases() as databases:
-        rows = rejected_rows(databases.target, named_worker(databases, name).id)
+        rows = list_set_aside(databases.target, named_worker(databases, name).id)
     if as_json:
         print_json(rows)
     elif rows:
-        print_table(["Key", "Column", "Reason"], [(row.key, row.column, row.reason) for row in rows])
+        print_table(
+            ["Key", "Column", "Reason"],
+            [(row.key, row.column, worded(row.reason, row.remedies)) for row in rows],
+        )
     else:
         say("No rows are set aside.")
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from table_sync.results import Progress
+    from table_sync.model.results import Progress
 
 
 @contextmanager

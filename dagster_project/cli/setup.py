@@ -8,15 +8,16 @@ import typer
 
 from dagster_project.cli.output import JsonFlag, print_json, print_table, say
 from dagster_project.settings import load_settings
+from dagster_project.wording import worded
 
 if TYPE_CHECKING:
-    from table_sync.doctor import Check
+    from table_sync.workers.doctor import Check
 
 
 def migrate(as_json: JsonFlag = False) -> None:
     """Bring rowferry's own tables up to date."""
     from table_sync.registry.gate import head_revision
-    from table_sync.registry.migrate import migrate as migrate_to_head
+    from table_sync.registry.migrating import migrate as migrate_to_head
 
     with closing(load_settings().databases()) as databases:
         changed = migrate_to_head(databases.target)
@@ -33,7 +34,8 @@ def doctor(as_json: JsonFlag = False) -> None:
         print_json(checks)
     else:
         print_table(
-            ["Check", "Result", "Detail"], [(c.check, "ok" if c.ok else "FAILED", c.detail) for c in checks]
+            ["Check", "Result", "Detail"],
+            [(c.check, "ok" if c.ok else "FAILED", worded(c.detail, c.remedies)) for c in checks],
         )
     if not all(check.ok for check in checks):
         raise typer.Exit(1)
@@ -41,7 +43,7 @@ def doctor(as_json: JsonFlag = False) -> None:
 
 def _checks() -> Iterator["Check"]:
     """Leaves out each check that depends on one that failed."""
-    from table_sync import doctor as checks
+    from table_sync.workers import doctor as checks
 
     yield (settings := checks.attempt("settings", _check_settings))
     yield (driver := checks.attempt("driver", _check_driver))

@@ -13,11 +13,12 @@ from dagster_project.cli.arguments import (
     parse_interval,
 )
 from dagster_project.cli.output import JsonFlag, print_json, print_table, say, warn
-from table_sync.names import split_list, split_name
+from dagster_project.wording import worded
+from table_sync.model.names import split_list, split_name
 
 if TYPE_CHECKING:
-    from table_sync.changes import WorkerChanges
-    from table_sync.registry.workers import Worker
+    from table_sync.model.workers import Worker
+    from table_sync.workers.options import WorkerChanges
 
 
 class ModeChoice(StrEnum):
@@ -77,8 +78,8 @@ def add(
     as_json: JsonFlag = False,
 ) -> None:
     """Add a worker for one table."""
-    from table_sync.doctor import advice_for
-    from table_sync.setup import add_worker, statements_to_add
+    from table_sync.workers.doctor import advice_for
+    from table_sync.workers.setup import add_worker, statements_to_add
 
     names = dict(
         zip(("source_database", "source_schema", "source_table"), split_name(source, 3), strict=True)
@@ -117,7 +118,7 @@ def edit(
     as_json: JsonFlag = False,
 ) -> None:
     """Change a worker. Options that are left out keep their values."""
-    from table_sync.setup import edit_worker
+    from table_sync.workers.setup import edit_worker
 
     options = {"source_timezone": source_timezone, "from_key": from_key, "strip_nul": strip_nul}
     changes = changes_from(
@@ -139,7 +140,7 @@ def resume(name: WorkerName, as_json: JsonFlag = False) -> None:
 
 def remove(name: WorkerName, as_json: JsonFlag = False) -> None:
     """Remove a worker. No data changes on either side."""
-    from table_sync.setup import remove_worker
+    from table_sync.workers.setup import remove_worker
 
     with migrated_databases() as databases:
         _show(remove_worker(databases, named_worker(databases, name).id), "Removed", as_json)
@@ -147,10 +148,10 @@ def remove(name: WorkerName, as_json: JsonFlag = False) -> None:
 
 def list_workers(as_json: JsonFlag = False) -> None:
     """Show the workers and their last passes."""
-    from table_sync.registry import workers
+    from table_sync.registry.workers import list_workers as stored_workers
 
     with migrated_databases() as databases:
-        found = workers.list_workers(databases.target)
+        found = stored_workers(databases.target)
     if as_json:
         print_json(found)
     elif not found:
@@ -160,13 +161,13 @@ def list_workers(as_json: JsonFlag = False) -> None:
         print_table(headings, map(_row, found))
         for worker in found:
             if worker.last_error:
-                say(f"\nWorker {worker.id}: {worker.last_error}")
+                say(f"\nWorker {worker.id}: {worded(worker.last_error, worker.last_remedies)}")
 
 
 def changes_from(
     target: str | None = None, every: str | None = None, skip_columns: str | None = None, **given: object
 ) -> "WorkerChanges":
-    from table_sync.changes import WorkerChanges
+    from table_sync.workers.options import WorkerChanges
 
     if target is not None:
         given["target_schema"], given["target_table"] = split_name(target, 2)

@@ -25,8 +25,8 @@ from dagster_project.deployment.launcher import Launcher
 from dagster_project.deployment.run_processes import warm_up
 from dagster_project.deployment.terminal import log_only_warnings
 from dagster_project.settings import Settings
-from table_sync.errors import Refused, RowferryError
-from table_sync.registry.migrate import migrate
+from table_sync.model.errors import Refused, RowferryError
+from table_sync.registry.migrating import migrate
 
 _CHECK_SECONDS = 1
 _TICK_SECONDS = 4

@@ -8,7 +8,7 @@ import yaml
 
 from dagster_project.extras import require_extra
 from dagster_project.settings import Settings
-from table_sync.errors import Refused
+from table_sync.model.errors import Refused
 
 # Each tick can start a run for every worker that has its own, while long loads go on.
 _MOST_RUNS_AT_ONCE = 16

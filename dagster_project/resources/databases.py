@@ -6,7 +6,7 @@ import dagster as dg
 import sqlalchemy as sa
 
 from dagster_project.settings import Settings, load_settings
-from table_sync.databases import Databases
+from table_sync.planning.databases import Databases
 
 
 class SourceResource(dg.ConfigurableResource):  # type: ignore[type-arg]

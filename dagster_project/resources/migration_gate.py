@@ -5,7 +5,7 @@ import logging
 import dagster as dg
 
 from dagster_project.resources.databases import TargetResource
-from table_sync.errors import Refused
+from table_sync.model.errors import Refused
 from table_sync.registry.gate import GateState, check_gate
 
 

@@ -16,12 +16,12 @@ from dagster_project.deployment.terminal import QUIET_RUN
 from dagster_project.resources.databases import TargetResource
 from dagster_project.resources.migration_gate import MigrationGate
 from dagster_project.settings import load_settings
-from table_sync.errors import Unreachable
-from table_sync.ordering import parents_first, parents_of
+from table_sync.model.errors import Unreachable
+from table_sync.model.workers import Worker
 from table_sync.registry.history import mark_in_dagster, passes_not_in_dagster
 from table_sync.registry.leases import dead_passes
-from table_sync.registry.schedule import Schedule, due_at, is_loading, read_schedule, workers_to_start
-from table_sync.registry.workers import Worker
+from table_sync.scheduling.due import Schedule, due_at, is_loading, read_schedule, workers_to_start
+from table_sync.scheduling.ordering import parents_first, parents_of
 
 # A run costs more than a pass with little to copy. Above this many workers, a tick's workers share one.
 MOST_WORKERS_WITH_OWN_RUNS = 12

@@ -7,9 +7,9 @@ from dagster_project.resources.migration_gate import MigrationGate
 from dagster_project.resources.task_queue import TaskQueueResource
 from dagster_project.sensors.queued_tasks import QUIET
 from dagster_project.settings import load_settings
-from table_sync.errors import Unreachable
+from table_sync.model.errors import Unreachable
 from table_sync.registry.leases import dead_passes, record_dead_passes
-from table_sync.webhook import post_notification
+from table_sync.registry.webhook import post_notification
 
 
 @dg.op(description="Takes back the tasks of silent queue workers.")

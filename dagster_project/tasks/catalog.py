@@ -8,7 +8,7 @@ from pydantic_core import to_jsonable_python
 from dagster_project.tasks.scrapes import scrape_types
 from dagster_project.tasks.task_type import TaskType
 from queue_db import PermanentError, Progress, Task
-from table_sync.errors import Refused
+from table_sync.model.errors import Refused
 
 ENTRY_POINT_GROUP = "rowferry.task_types"
 

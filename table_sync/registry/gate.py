@@ -7,7 +7,7 @@ from pathlib import Path
 import sqlalchemy as sa
 from alembic.script import ScriptDirectory
 
-from table_sync.errors import Refused, RowferryError
+from table_sync.model.errors import Refused, RowferryError
 
 SCRIPTS = Path(__file__).with_name("migrations")
 

@@ -1,14 +1,17 @@
 """Finished passes: the snapshot on the worker's row, and one history row each."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from datetime import datetime
 
 import sqlalchemy as sa
 
+from table_sync.model.results import PassResult, Report
 from table_sync.registry import notifications
-from table_sync.registry.tables import passes, rejected_rows, workers
+from table_sync.registry.tables.passes import passes
+from table_sync.registry.tables.record import rejected_rows
+from table_sync.registry.tables.workers import workers
 from table_sync.registry.workers import update_worker
-from table_sync.results import PassResult, Report
 
 ERROR_LENGTH = 2000
 PASSES_KEPT_PER_WORKER = 500
@@ -36,6 +39,7 @@ def record_pass(
     snapshot: dict[str, object] = {
         "last_run_status": result.status,
         "last_error": result.error,
+        "last_remedies": [asdict(remedy) for remedy in result.remedies],
         "last_run_finished_at": sa.func.now(),
         "last_run_id": run_id,
         "catching_up": result.catching_up,

@@ -10,9 +10,10 @@ import pyarrow as pa
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import insert
 
-from table_sync.columns import SourceColumn
-from table_sync.keys import KEY, MARK, Key, Span, listing_of
-from table_sync.registry.tables import key_ranges, load_ranges, records
+from table_sync.model.columns import SourceColumn
+from table_sync.model.keys import KEY, MARK, Key, Span, listing_of
+from table_sync.registry.tables.passes import load_ranges
+from table_sync.registry.tables.record import key_ranges, records
 
 NEVER = datetime(2000, 1, 1, tzinfo=UTC)
 _COMPRESSED = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)

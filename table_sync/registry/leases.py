@@ -18,12 +18,14 @@ from pathlib import Path
 import psutil
 import sqlalchemy as sa
 
-from table_sync.errors import NotFound, PassRunning, RowferryError, Unreachable
+from table_sync.model.errors import NotFound, PassRunning, RowferryError, Unreachable
+from table_sync.model.remedies import SEE_WORKERS
+from table_sync.model.results import PassResult
 from table_sync.registry.history import record_pass
 from table_sync.registry.locks import Lock, hold
 from table_sync.registry.notifications import Notification
-from table_sync.registry.tables import leases, workers
-from table_sync.results import PassResult
+from table_sync.registry.tables.passes import leases
+from table_sync.registry.tables.workers import workers
 
 HEARTBEAT_SECONDS = 10
 SILENCE_LIMIT = timedelta(seconds=60)
@@ -160,7 +162,7 @@ def _take(
     with engine.begin() as connection:
         _hold_leases(connection)
         if connection.scalar(sa.select(workers.c.id).where(workers.c.id == worker_id)) is None:
-            raise NotFound(f"There is no worker {worker_id}. `rowferry list` shows the workers.", "id")
+            raise NotFound(f"There is no worker {worker_id}.", "id", SEE_WORKERS)
         running = [holder.worker_id for holder in _holders(connection) if holder.is_alive]
         if worker_id in running and not waits_for_holder:
             raise PassRunning(f"A pass is already running for worker {worker_id}. Wait for it to finish.")

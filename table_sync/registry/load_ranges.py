@@ -7,9 +7,9 @@ from datetime import timedelta
 
 import sqlalchemy as sa
 
-from table_sync.keys import Key, Span
+from table_sync.model.keys import Key, Span
 from table_sync.registry.leases import SILENCE_LIMIT, LeaseLost
-from table_sync.registry.tables import leases, load_ranges
+from table_sync.registry.tables.passes import leases, load_ranges
 
 _SILENCE_LIMIT = timedelta(seconds=30)
 _columns = load_ranges.c

@@ -7,9 +7,9 @@ from typing import Literal
 
 import sqlalchemy as sa
 
-from table_sync.registry.tables import notifications
-from table_sync.registry.workers import Worker
-from table_sync.results import PassResult, Report
+from table_sync.model.results import PassResult, Report
+from table_sync.model.workers import Worker
+from table_sync.registry.tables.notifications import notifications
 
 Kind = Literal["ok", "error", "recovered"]
 

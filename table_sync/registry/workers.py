@@ -1,77 +1,18 @@
 """Rows of `db_migration_workers`."""
 
-from datetime import datetime
-from typing import Any, Literal
+from typing import Any
 
 import sqlalchemy as sa
-from pydantic import BaseModel, ConfigDict
 from sqlalchemy.dialects.postgresql import REGCLASS
 
-from table_sync.errors import NotFound, Refused
-from table_sync.names import display_name, split_name
-from table_sync.registry.tables import leases, workers
-
-Mode = Literal["append", "mirror"]
-Gaps = Literal["fill", "leave"]
-Dst = Literal["earlier", "later"]
-Status = Literal["ok", "error"]
+from table_sync.model.errors import NotFound, Refused
+from table_sync.model.names import split_name
+from table_sync.model.remedies import SEE_WORKERS
+from table_sync.model.workers import Worker, WorkerSettings
+from table_sync.registry.tables.passes import leases
+from table_sync.registry.tables.workers import workers
 
 _LARGEST_ID = 2**63 - 1
-
-
-class WorkerSettings(BaseModel):
-    """A worker's identity and settings: everything that people choose."""
-
-    model_config = ConfigDict(frozen=True)
-
-    source_database: str
-    source_schema: str = "dbo"
-    source_table: str
-    target_schema: str = "public"
-    target_table: str
-    pk_column: str
-    worker_enabled: bool = True
-    interval_seconds: int = 300
-    owner_user_id: str | None = None
-    notify_on_success: bool = False
-    notify_on_error: bool = True
-    mode: Mode = "append"
-    skip_columns: tuple[str, ...] = ()
-    source_timezone: str | None = None
-    from_key: int | None = None
-    gaps: Gaps | None = None
-    dst: Dst | None = None
-    strip_nul: bool = False
-    target_created: bool = False
-
-    @property
-    def source_name(self) -> str:
-        return display_name(self.source_database, self.source_schema, self.source_table)
-
-    @property
-    def target_name(self) -> str:
-        return display_name(self.target_schema, self.target_table)
-
-
-class Worker(WorkerSettings):
-    id: int
-    sealed_at: datetime | None
-    last_run_status: Status | None
-    last_error: str | None
-    last_run_finished_at: datetime | None
-    last_run_id: str | None
-    last_run_started_at: datetime | None
-    last_success_at: datetime | None
-    last_source_row_count: int | None
-    last_target_row_count: int | None
-    last_inserted_count: int | None
-    last_max_pk_source: int | None
-    last_max_pk_target: int | None
-    counts_as_of: datetime | None
-    rows_set_aside: int
-    catching_up: bool
-    created_at: datetime
-    updated_at: datetime
 
 
 def list_workers(engine: sa.Engine) -> list[Worker]:
@@ -97,7 +38,7 @@ def find_worker(engine: sa.Engine, name: str, default_database: str | None) -> W
         case [worker]:
             return worker
         case []:
-            raise NotFound(f"No worker copies {name}. `rowferry list` shows the workers.")
+            raise NotFound(f"No worker copies {name}.", None, SEE_WORKERS)
         case several:
             ids = ", ".join(str(worker.id) for worker in several)
             raise Refused(f"Workers {ids} all copy {name}. Name one by its id.")
@@ -155,5 +96,5 @@ def _has_source(worker: Worker, wanted: tuple[str | None, ...]) -> bool:
 def _one(result: sa.CursorResult[*tuple[object, ...]], worker_id: int) -> Worker:
     row = result.mappings().first()
     if row is None:
-        raise NotFound(f"There is no worker {worker_id}. `rowferry list` shows the workers.", "id")
+        raise NotFound(f"There is no worker {worker_id}.", "id", SEE_WORKERS)
     return Worker.model_validate(dict(row))

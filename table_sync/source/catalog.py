@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-from table_sync.columns import SourceColumn, SourceIndex, SourceTable, TableName
-from table_sync.errors import Refused
-from table_sync.names import display_name, match_name
+from table_sync.model.columns import SourceColumn, SourceIndex, SourceTable, TableName
+from table_sync.model.errors import Refused
+from table_sync.model.names import display_name, match_name
 from table_sync.source.errors import NoSuchColumn
 from table_sync.source.expressions import table_reference
 from table_sync.source.obscured import Guard, read_obscured

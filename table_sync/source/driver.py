@@ -8,7 +8,7 @@ from functools import cache
 from importlib.resources import files
 from pathlib import Path
 
-from table_sync.errors import Refused
+from table_sync.model.errors import Refused
 
 SYSTEM_LIBRARIES = "On Debian it needs: apt-get install libodbc2 libodbcinst2 libltdl7 libgssapi-krb5-2"
 _LINUX_BUILDS = {"alpine": "alpine", "rhel": "rhel", "fedora": "rhel", "suse": "suse", "sles": "suse"}

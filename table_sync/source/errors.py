@@ -2,7 +2,7 @@
 
 import re
 
-from table_sync.errors import Refused, RowferryError, Unreachable
+from table_sync.model.errors import Refused, RowferryError, Unreachable
 
 _PASSING_NUMBERS = {601, 615, 926, 1205, 4221, 10928, 10929, 40197, 40501, 40613, 49918, 49919, 49920}
 _CANNOT_OPEN_DATABASE, _LOGIN_FAILED, _LOCK_TIMEOUT = 4060, 18456, 1222

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from sqlalchemy.dialects import mssql
 
-from table_sync.columns import Family, SourceColumn, TableName
+from table_sync.model.columns import Family, SourceColumn, TableName
 
 # Under another parameter style, SQLAlchemy would double each % in a name.
 _DIALECT = mssql.dialect(paramstyle="qmark")  # type: ignore[no-untyped-call]

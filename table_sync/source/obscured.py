@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from table_sync.columns import TableName
-from table_sync.names import display_name
+from table_sync.model.columns import TableName
+from table_sync.model.names import display_name
 from table_sync.source.errors import NoSuchColumn
 from table_sync.source.expressions import table_reference
 from table_sync.source.server import Session

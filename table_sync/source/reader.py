@@ -1,7 +1,8 @@
 """Reads one table's rows, keys and fingerprints, one short statement at a time."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,29 +10,33 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from table_sync import fingerprints
-from table_sync.columns import Family, SourceColumn
-from table_sync.errors import Refused
-from table_sync.keys import (
+from table_sync.model import fingerprints
+from table_sync.model.columns import Family, SourceColumn
+from table_sync.model.errors import Refused
+from table_sync.model.keys import (
     HALF_SURROGATE,
     KEY,
     MARK,
     Key,
+    Marks,
     Span,
     among,
-    join_parts,
     last_key,
     listing_of,
     raw_bytes,
     shown,
 )
-from table_sync.names import display_list
+from table_sync.model.names import display_list
+from table_sync.model.remedies import (
+    MIRROR_IT,
+    NAME_A_KEY,
+    Remedy,
+)
 from table_sync.source.errors import SourceSaidNo
-from table_sync.source.queries import Marks, Selection, Sql
+from table_sync.source.queries import Selection
 from table_sync.source.server import Session
-from table_sync.values.text import as_text
+from table_sync.source.sql import Sql
 
-BATCH_BYTES = 8 * 2**20
 _COUNT_ROWS = 1_000_000
 # SQL Server takes 2,100 parameters in one statement.
 _PARAMETERS = 600
@@ -56,14 +61,15 @@ def min_active_rowversion(session: Session) -> int | None:
 
 
 class Reader:
-    def __init__(self, session: Session, selection: Selection) -> None:
+    def __init__(self, session: Session, selection: Selection, batch_bytes: int) -> None:
+        self._batch_bytes = batch_bytes
         self.session = session
         self.selection = selection
         self._has_unbounded = any(column.is_unbounded for column in selection.columns)
         self._widest_row = sum(max(2 * column.size, _BYTES_PER_VALUE) for column in selection.columns)
 
     def without_marks(self) -> "Reader":
-        return Reader(self.session, replace(self.selection, marks=Marks.NONE))
+        return Reader(self.session, replace(self.selection, marks=Marks.NONE), self._batch_bytes)
 
     def last_key(self) -> Key | None:
         found = self._keys(self._arrow(self.selection.last_key()).columns)
@@ -71,7 +77,7 @@ class Reader:
 
     def refuse_null_keys(self) -> None:
         if any(column.nullable for column in self.selection.key) and self._rows(self.selection.null_key()):
-            raise self._bad_key("is NULL in some rows")
+            raise self._bad_key("is NULL in some rows", NAME_A_KEY)
 
     def count_page(self, span: Span, limit: int) -> tuple[int, Key | None]:
         """Counts up to `limit` rows, and gives the last one's key if there may be more."""
@@ -79,7 +85,7 @@ class Reader:
         [(count, last)] = self._rows(self.selection.count(where, limit))
         if count < limit:
             return count, None
-        if self.selection.has_numeric_key:
+        if last is not None:
             return count, int(last)
         return count, self._keys(self._arrow(self.selection.key_after(where, limit)).columns)[0].as_py()
 
@@ -158,7 +164,7 @@ class Reader:
         if not self._has_unbounded:
             return [page_rows]
         sizes = self._arrow(self.selection.sizes(where, page_rows)).column(0).to_numpy()
-        pages = (np.cumsum(sizes) - sizes) // BATCH_BYTES
+        pages = (np.cumsum(sizes) - sizes) // self._batch_bytes
         limits = np.unique(pages, return_counts=True)[1].tolist() or [0]
         # Asking for one row more than there are shows that the page is the last.
         return [*limits[:-1], limits[-1] + (len(sizes) < page_rows)]
@@ -166,12 +172,14 @@ class Reader:
     def _batch(self, where: Sql, limit: int) -> tuple[pa.RecordBatch, bool]:
         selection = self.selection
         statement = selection.rows(where, limit)
-        chunk_rows = max(1, min(limit, _CHUNK_ROWS, BATCH_BYTES // self._widest_row))
-        read, was_cut = self.session.arrow(statement.text, statement.parameters, chunk_rows, 2 * BATCH_BYTES)
+        chunk_rows = max(1, min(limit, _CHUNK_ROWS, self._batch_bytes // self._widest_row))
+        read, was_cut = self.session.arrow(
+            statement.text, statement.parameters, chunk_rows, 2 * self._batch_bytes
+        )
         values = read.columns[-len(selection.columns) :]
         head = read.columns[: -len(selection.columns)]
-        if selection.reads_key_once:
-            head.insert(0, values[selection.columns.index(selection.key[0])])
+        if selection.key_place is not None:
+            head.insert(0, values[selection.key_place])
         listing = self._checked_listing(head)
         names = [KEY, MARK, HALF_SURROGATE, *map(str, range(len(values)))]
         halves = self._half_surrogates(listing[KEY], values)
@@ -183,11 +191,11 @@ class Reader:
     def _checked_listing(self, columns: list[pa.Array]) -> pa.RecordBatch:
         keys = self._keys(columns[: len(self.selection.key)])
         if keys.null_count:
-            raise self._bad_key("is NULL in some rows")
+            raise self._bad_key("is NULL in some rows", NAME_A_KEY)
         repeated = keys[1:].filter(pc.equal(keys[1:], keys[:-1]))
         if len(repeated):
-            raise self._bad_key(f"repeats (more than one row has {shown(repeated[0].as_py())})")
-        if not self.selection.has_numeric_key:
+            raise self._bad_key(f"repeats (more than one row has {shown(repeated[0].as_py())})", NAME_A_KEY)
+        if any(column.family is Family.TEXT for column in self.selection.key):
             self._refuse_altered_keys(keys)
         return listing_of(keys, None if self.selection.marks is Marks.NONE else columns[-1])
 
@@ -197,15 +205,13 @@ class Reader:
             if len(self._arrow(self.selection.listing(self.selection.having(group), len(group)))) < len(
                 group
             ):
-                raise self._bad_key("holds half a surrogate pair in some row", "Correct it in the source.")
+                raise self._bad_key("holds half a surrogate pair in some row. Correct it in the source")
 
     def _keys(self, parts: Sequence[pa.Array]) -> pa.Array:
-        if not self.selection.has_numeric_key:
-            return join_parts([as_text(part) for part in parts])
         try:
-            return parts[0].cast(pa.int64())
+            return self.selection.source_key.array(parts)
         except pa.ArrowInvalid:
-            raise self._bad_key("has a value that is too large for a bigint", "Use --mode mirror.") from None
+            raise self._bad_key("has a value that is too large for a bigint", MIRROR_IT) from None
 
     def _half_surrogates(self, keys: pa.Array, values: Sequence[pa.Array]) -> pa.Array:
         """The driver turns half a surrogate pair into U+FFFD; the stored bytes tell it from a true one."""
@@ -239,8 +245,15 @@ class Reader:
     def _arrow(self, statement: Sql) -> pa.RecordBatch:
         return self.session.arrow(statement.text, statement.parameters, _CHUNK_ROWS)[0]
 
-    def _bad_key(
-        self, fault: str, remedy: str = "Name a unique key that is never NULL with --pk."
-    ) -> Refused:
+    def _bad_key(self, fault: str, *remedies: Remedy) -> Refused:
         names = display_list(column.name for column in self.selection.key)
-        return Refused(f"The key {names} of {self.selection.table} {fault}. {remedy}", "pk_column")
+        return Refused(f"The key {names} of {self.selection.table} {fault}.", "pk_column", *remedies)
+
+
+def read_ahead(pages: Iterator[Page]) -> Generator[Page, None, None]:
+    with ThreadPoolExecutor(1, "reader") as reader:
+        coming = reader.submit(next, pages)
+        while not (page := coming.result()).is_last:
+            coming = reader.submit(next, pages)
+            yield page
+        yield page

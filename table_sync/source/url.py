@@ -4,8 +4,8 @@ import json
 import re
 from dataclasses import dataclass, field
 
-from table_sync.errors import Refused
-from table_sync.urls import password_hint, split_url, unwrap
+from table_sync.model.errors import Refused
+from table_sync.model.urls import password_hint, split_url, unwrap
 
 _SETTING = "ROWFERRY_SOURCE_URL"
 _SHAPE = "mssql://user:password@host:1433/database"

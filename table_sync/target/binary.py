@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from table_sync.keys import raw_bytes
+from table_sync.model.keys import raw_bytes
 
 Numbers = np.ndarray[Any, np.dtype[Any]]
 

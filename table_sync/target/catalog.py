@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from table_sync.columns import TableName, TargetColumn, TargetTable
-from table_sync.errors import Refused
-from table_sync.names import match_name, match_stored_name
+from table_sync.model.columns import TableName, TargetColumn, TargetTable
+from table_sync.model.errors import Refused
+from table_sync.model.names import match_name, match_stored_name
+from table_sync.model.remedies import by_setting
 
 _USERS_TABLES = """
 SELECT n.nspname, c.relname FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
@@ -122,9 +123,10 @@ def read_table(connection: sa.Connection, name: TableName) -> TargetTable:
         spelled = find_table(connection, name)
         if spelled is None:
             raise Refused(
-                f"The target has no table {name}. Create it, name another with --target, "
-                "or let `rowferry add --create` make it.",
+                f"The target has no table {name}.",
                 "target_table",
+                by_setting("To have it made", "create"),
+                by_setting("To name another", "target_table"),
             )
         return read_table(connection, spelled)
     oid, hides_rows, refers_to_itself = found

@@ -4,13 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import sqlalchemy as sa
 
-from table_sync.keys import KEY
-from table_sync.plan import Plan
+from table_sync.model.keys import KEY
 from table_sync.target.connection import cursor
 from table_sync.target.ddl import quote
-from table_sync.target.keys import Integers, TargetKeys, identity_of_row, integers
+from table_sync.target.keys import Integers, TargetKeys, integers
 from table_sync.target.stage import staged
 from table_sync.values.convert import convert_batch
 
@@ -25,16 +23,17 @@ class Comparison:
     identities: Integers
 
 
-def compare(connection: sa.Connection, plan: Plan, batch: pa.RecordBatch) -> Comparison:
+def compare(target: TargetKeys, batch: pa.RecordBatch) -> Comparison:
     """A row that doesn't fit the target is different if its key is there, and else missing."""
+    connection, plan = target.connection, target.plan
+    is_own_identity = plan.key_kind.is_ordered_alike
     ready = convert_batch(batch, plan.pairs, plan.choices)
     is_absent = f"t.{quote(plan.target_key[0])} IS NULL"
-    # A numeric key is its own identity.
-    both = "NULL::bytea" if plan.has_numeric_key else f"int8send(s.n) || int8send({identity_of_row(plan)})"
+    both = "NULL::bytea" if is_own_identity else f"int8send(s.n) || int8send({target.sql.identity})"
     with connection.begin(), cursor(connection) as opened:
         opened.execute("SET LOCAL jit = off; SET LOCAL work_mem = '32MB'")
         with staged(opened, plan, plan.pairs, ready.rows) as stage:
-            unfit = [refusal.position for refusal in (*ready.refusals, *stage.drop_unparsable())]
+            unfit = [aside.position for aside in (*ready.set_aside, *stage.drop_unparsable())]
             [(missing, different, packed)] = stage.run(
                 f"SELECT array_agg(s.n) FILTER (WHERE {is_absent}), "
                 f"array_agg(DISTINCT s.n) FILTER (WHERE NOT {is_absent} AND {stage.any_differs(plan.pairs)}), "
@@ -43,12 +42,12 @@ def compare(connection: sa.Connection, plan: Plan, batch: pa.RecordBatch) -> Com
     missing, different = missing or [], different or []
     held, identities = integers(packed).reshape(-1, 2).T
     if unfit:
-        places, further = TargetKeys(connection, plan).find(batch[KEY].take(unfit))
+        places, further = target.find(batch[KEY].take(unfit))
         taken = np.take(unfit, places)
         missing += np.setdiff1d(unfit, taken).tolist()
         different += np.unique(taken).tolist()
         held, identities = np.concatenate([held, taken]), np.concatenate([identities, further])
-    if plan.has_numeric_key:
+    if is_own_identity:
         held = np.delete(np.arange(len(batch)), missing)
         return Comparison(sorted(missing), sorted(different), held, batch[KEY].to_numpy()[held])
     held, first = np.unique(held, return_index=True)

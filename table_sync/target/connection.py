@@ -9,9 +9,9 @@ from typing import Any, cast
 import psycopg
 import sqlalchemy as sa
 
+from table_sync.model.urls import password_hint
 from table_sync.target.errors import explain
 from table_sync.target.url import parse_target_url
-from table_sync.urls import password_hint
 
 Cursor = psycopg.Cursor[tuple[Any, ...]]
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from psycopg import sql
 
-from table_sync.columns import Family, TableName, TargetColumn
+from table_sync.model.columns import Family, TableName, TargetColumn
 
 _NUMBER_TYPES = ("smallint", "integer", "bigint", "numeric", "real", "double precision")
 

@@ -4,16 +4,17 @@ from collections.abc import Collection, Sequence
 
 import pyarrow as pa
 
-from table_sync.columns import TableName
-from table_sync.errors import RowferryError
-from table_sync.plan import Plan
+from table_sync.model.columns import TableName
+from table_sync.model.errors import RowferryError
+from table_sync.model.plan import Plan
+from table_sync.model.remedies import by_action
+from table_sync.model.set_aside import SetAsideAt
 from table_sync.target.catalog import ForeignKey
 from table_sync.target.connection import Cursor
 from table_sync.target.ddl import qualified, quote
 from table_sync.target.stage import STAGE, Stage, staged
-from table_sync.values.convert import Refusal, convert_keys
+from table_sync.values.convert import convert_keys
 
-ROWS_PER_DELETE = 500
 _GONE = "The row is gone from the source, but"
 
 
@@ -25,14 +26,14 @@ def delete_rows(
     protected: Collection[TableName],
     *,
     may_cascade: bool,
-) -> tuple[int, list[Refusal]]:
+) -> tuple[int, list[SetAsideAt]]:
     """Returns how many rows went, and the keys whose rows have to stay for now.
 
     Nothing cascades into a protected table, however indirectly. If it is mirrored, its own worker knows
     which rows are gone from the source, which only moved to another parent, and which someone else wrote.
     """
     with staged(cursor, plan, plan.key, convert_keys(keys, plan.key, plan.choices).rows) as stage:
-        refusals = [] if plan.target.is_unique(plan.target_key) else _take_off_doubled(stage)
+        set_aside = [] if plan.target.is_unique(plan.target_key) else _take_off_doubled(stage)
         cascading = [key for key in foreign_keys if key.cascades]
         for reference in (key for key in cascading if key.parent == plan.target.name):
             reached = sorted(_reached_from(reference.child, cascading).intersection(protected))
@@ -42,16 +43,17 @@ def delete_rows(
                 )
                 reason = f"{_GONE} rows in {reference.child} still refer to it{onward}."
                 column = plan.key[0].source.name
-                refusals += [Refusal(row, column, reason) for row in _take_off_parents(stage, reference)]
+                set_aside += [SetAsideAt(row, column, reason) for row in _take_off_parents(stage, reference)]
             elif not may_cascade and _take_off_parents(stage, reference):
                 raise RowferryError(
                     f"Deleting rows from {plan.target.name} would cascade into {reference.child}, which is not "
-                    "mirrored. If that is right, run `rowferry sync` for this worker with --allow-deletes."
+                    "mirrored.",
+                    by_action("If that is right", "sync", plan.settings.source_name, "allow_deletes"),
                 )
         [(present,)] = stage.run(f"SELECT count(DISTINCT s.n) FROM {stage.joined()}")
         delete = f"DELETE FROM {stage.table} t USING {STAGE} s WHERE {stage.same_key}"
         blocked = [] if stage.attempt(delete) else stage.one_by_one(f"{delete} AND s.n = rowferry_row")
-        return present - len(blocked), refusals + blocked
+        return present - len(blocked), set_aside + blocked
 
 
 def _reached_from(table: TableName, cascading: Sequence[ForeignKey]) -> set[TableName]:
@@ -61,12 +63,12 @@ def _reached_from(table: TableName, cascading: Sequence[ForeignKey]) -> set[Tabl
     return reached
 
 
-def _take_off_doubled(stage: Stage) -> list[Refusal]:
+def _take_off_doubled(stage: Stage) -> list[SetAsideAt]:
     """Only one of the rows with such a key is rowferry's, and nothing tells which."""
     doubled = f"SELECT s.n FROM {stage.joined()} GROUP BY s.n HAVING count(*) > 1"
     taken = stage.run(f"DELETE FROM {STAGE} WHERE n IN ({doubled}) RETURNING n")
     reason = f"{_GONE} the target has several rows with its key. Delete those that should go."
-    return [Refusal(position, stage.plan.key[0].source.name, reason) for (position,) in taken]
+    return [SetAsideAt(position, stage.plan.key[0].source.name, reason) for (position,) in taken]
 
 
 def _take_off_parents(stage: Stage, reference: ForeignKey) -> list[int]:

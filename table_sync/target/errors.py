@@ -2,7 +2,7 @@
 
 import psycopg
 
-from table_sync.errors import Refused, RowferryError, Unreachable
+from table_sync.model.errors import Refused, RowferryError, Unreachable
 
 # Bad data, a constraint, a view's check, a value too large for its index, and a trigger's own error.
 _ROW_CLASSES = ("22", "23", "44", "54", "P0")

@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from table_sync.columns import TableName
+from table_sync.model.columns import TableName
 from table_sync.target.connection import cursor
 from table_sync.target.ddl import qualified, quote
 

@@ -1,6 +1,7 @@
 """Which keys the target holds. No statement here reads more than a bounded share of a table."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -9,18 +10,22 @@ import numpy as np
 import pyarrow as pa
 import sqlalchemy as sa
 
-from table_sync.columns import Family
-from table_sync.errors import RowferryError
-from table_sync.keys import LARGEST_KEY, Key, Span
-from table_sync.plan import Plan
+from table_sync.model.columns import Family
+from table_sync.model.errors import RowferryError
+from table_sync.model.key_kinds import KeyKind, NumberKey, TextKey
+from table_sync.model.keys import LARGEST_KEY, Key, Span
+from table_sync.model.pairs import Pair
+from table_sync.model.plan import Plan
+from table_sync.model.remedies import (
+    MIRROR_IT,
+)
 from table_sync.target.connection import cursor, run_alone
 from table_sync.target.ddl import literal, qualified, quote
+from table_sync.target.key_sql import KeySql, key_sql
 from table_sync.target.stage import staged
 from table_sync.values.convert import convert_keys
-from table_sync.values.fit import Pair
 
 Integers = np.ndarray[Any, np.dtype[np.int64]]
-PAGE_ROWS = 250_000
 
 # The sequence itself is read, because after RESTART no function tells where it stands.
 _MOVE_SEQUENCE = """
@@ -32,36 +37,33 @@ WHERE seqrelid = CAST({name} AS regclass) AND seqincrement > 0
 """
 
 
-def identity_of_row(plan: Plan) -> str:
-    """A bigint that stands for the key of the target's row `t`: the key itself, or a hash of it."""
-    columns = ", ".join(f"t.{quote(name)}" for name in plan.target_key)
-    return (
-        f"CAST({columns} AS bigint)"
-        if plan.has_numeric_key
-        else f'hashtextextended(ROW({columns})::text COLLATE "C", 0)'
-    )
-
-
 def integers(packed: bytes | None) -> Integers:
     return np.frombuffer(packed or b"", ">i8").astype(np.int64)
 
 
 @dataclass(frozen=True)
-class TargetKeys:
+class TargetKeys(ABC):
     """Each call is its own transaction. Spans have bounds only where the key is a number."""
 
     connection: sa.Connection
     plan: Plan
+    page_rows: int
 
+    @abstractmethod
     def highest(self) -> int | None:
-        if not self.plan.has_numeric_key:
-            return None
-        [(highest,)] = self.rows(f"SELECT max({self.columns}) FROM {self.table} t")
-        if highest is not None and not -LARGEST_KEY - 1 <= highest <= LARGEST_KEY:
-            raise RowferryError(
-                f"{self.plan.target.name} has a key too large for a bigint. Use --mode mirror."
-            )
-        return None if highest is None else math.ceil(highest)
+        """None for an empty table, and where only the source can order the keys."""
+
+    @abstractmethod
+    def count_range(self, span: Span, delivered: int) -> int:
+        """The rows in one range of the record, of which `delivered` are rowferry's."""
+
+    @abstractmethod
+    def count_all(self, in_ranges: int, above_ranges: Span, *, is_small: bool) -> int:
+        """All rows, given the sum over the record's ranges."""
+
+    @abstractmethod
+    def needs_care_for(self, keys: pa.Array, highest_before: int | None) -> bool:
+        """Whether a straight COPY of these keys, in order, might double a row or be refused."""
 
     def is_empty(self) -> bool:
         return not self.rows(f"SELECT 1 FROM {self.table} LIMIT 1")
@@ -69,29 +71,28 @@ class TargetKeys:
     def count(self, span: Span) -> int:
         if not self.plan.target.is_indexed(self.plan.target_key):
             # Without an index, every page would scan the whole table.
-            return int(self.rows(f"SELECT count(*) FROM {self.table} t WHERE {self._within(span)}")[0][0])
+            return int(self.rows(f"SELECT count(*) FROM {self.table} t WHERE {self.sql.within(span)}")[0][0])
         return sum(
             self.rows(f"SELECT count(*) FROM {self.table} t WHERE {page}")[0][0] for page in self.pages(span)
         )
 
     def count_small(self, span: Span) -> int:
         """For a span that is known to be small, in one round trip."""
-        [(count,)] = self.rows(
-            f"SELECT count(*) FROM (SELECT FROM {self.table} t WHERE {self._within(span)} LIMIT {PAGE_ROWS}) AS page"
-        )
-        return int(count) if count < PAGE_ROWS else self.count(span)
+        page = f"SELECT FROM {self.table} t WHERE {self.sql.within(span)} LIMIT {self.page_rows}"
+        [(count,)] = self.rows(f"SELECT count(*) FROM ({page}) AS page")
+        return int(count) if count < self.page_rows else self.count(span)
 
     def pages(self, span: Span) -> Iterator[str]:
         """Conditions on `t` that split the span's rows in Postgres's own order. They leave out NULL keys."""
-        rest = within = f"{self._within(span)} AND ({self.columns}) IS NOT NULL"
+        rest = within = f"{self.sql.within(span)} AND ({self.sql.columns}) IS NOT NULL"
         while last := self.rows(
-            f"SELECT {self._texts} FROM (SELECT {self.columns} FROM {self.table} t WHERE {rest} "
-            f"ORDER BY {self.columns} OFFSET {PAGE_ROWS - 1} LIMIT 1) AS t"
+            f"SELECT {self.sql.texts} FROM (SELECT {self.sql.columns} FROM {self.table} t WHERE {rest} "
+            f"ORDER BY {self.sql.columns} OFFSET {self.page_rows - 1} LIMIT 1) AS t"
         ):
             parts = zip(last[0], self.plan.key, strict=True)
             bound = ", ".join(f"CAST({literal(text)} AS {pair.target.cast})" for text, pair in parts)
-            yield f"{rest} AND ({self.columns}) <= ({bound})"
-            rest = f"{within} AND ({self.columns}) > ({bound})"
+            yield f"{rest} AND ({self.sql.columns}) <= ({bound})"
+            rest = f"{within} AND ({self.sql.columns}) > ({bound})"
         yield rest
 
     def find(self, keys: pa.Array) -> tuple[Integers, Integers]:
@@ -102,21 +103,21 @@ class TargetKeys:
             cursor(self.connection) as opened,
             staged(opened, self.plan, self.plan.key, rows) as stage,
         ):
-            both = f"int8send(s.n) || int8send({identity_of_row(self.plan)})"
+            both = f"int8send(s.n) || int8send({self.sql.identity})"
             [(packed,)] = stage.run(f"SELECT string_agg({both}, '') FROM {stage.joined()}")
         positions, identities = integers(packed).reshape(-1, 2).T
         return positions, identities
 
     def identities(self, page: str) -> Integers:
-        identity = identity_of_row(self.plan)
+        identity = self.sql.identity
         return integers(
             self.rows(f"SELECT string_agg(int8send({identity}), '') FROM {self.table} t WHERE {page}")[0][0]
         )
 
     def shown_keys(self, page: str, identities: Integers) -> dict[int, Key]:
         """The keys, as people read them, of the rows with those identities."""
-        identity = identity_of_row(self.plan)
-        key = identity if self.plan.has_numeric_key else f"concat_ws(', ', {self._texts})"
+        identity = self.sql.identity
+        key = self.sql.shown
         wanted = literal("{" + ",".join(map(str, identities)) + "}")
         return dict(
             self.rows(
@@ -154,19 +155,49 @@ class TargetKeys:
         return qualified(self.plan.target.name)
 
     @property
-    def columns(self) -> str:
-        return ", ".join(f"t.{quote(name)}" for name in self.plan.target_key)
+    def sql(self) -> KeySql:
+        return key_sql(self.plan)
 
-    @property
-    def _texts(self) -> str:
-        # As JSON, a value's text doesn't depend on DateStyle.
-        return ", ".join(f"to_json(t.{quote(name)}) #>> '{{}}'" for name in self.plan.target_key)
 
-    def _within(self, span: Span) -> str:
-        if not self.plan.has_numeric_key:
-            return "true"
-        bounds = ((">", span.low), ("<=", span.high), (">=", self.plan.settings.from_key))
-        conditions = [
-            f"{self.columns} {operator} {int(bound)}" for operator, bound in bounds if bound is not None
-        ]
-        return " AND ".join(conditions) or "true"
+class _NumberKeys(TargetKeys):
+    def highest(self) -> int | None:
+        [(highest,)] = self.rows(f"SELECT max({self.sql.columns}) FROM {self.table} t")
+        if highest is not None and not -LARGEST_KEY - 1 <= highest <= LARGEST_KEY:
+            raise RowferryError(f"{self.plan.target.name} has a key too large for a bigint.", MIRROR_IT)
+        return None if highest is None else math.ceil(highest)
+
+    def count_range(self, span: Span, delivered: int) -> int:
+        return self.count_small(span)
+
+    def count_all(self, in_ranges: int, above_ranges: Span, *, is_small: bool) -> int:
+        return in_ranges + self.count_small(above_ranges)
+
+    def needs_care_for(self, keys: pa.Array, highest_before: int | None) -> bool:
+        first, last = keys[0].as_py(), keys[-1].as_py()
+        return (
+            highest_before is not None
+            and first <= highest_before
+            and self.count_small(Span(first - 1, last)) > 0
+        )
+
+
+class _TextKeys(TargetKeys):
+    def highest(self) -> int | None:
+        return None
+
+    def count_range(self, span: Span, delivered: int) -> int:
+        return delivered
+
+    def count_all(self, in_ranges: int, above_ranges: Span, *, is_small: bool) -> int:
+        return self.count_small(Span()) if is_small else in_ranges
+
+    def needs_care_for(self, keys: pa.Array, highest_before: int | None) -> bool:
+        # A unique key refuses the COPY, and the batch then takes the careful way.
+        return not self.plan.target.is_unique(self.plan.target_key)
+
+
+_BY_KIND: dict[type[KeyKind], type[_NumberKeys | _TextKeys]] = {NumberKey: _NumberKeys, TextKey: _TextKeys}
+
+
+def target_keys(connection: sa.Connection, plan: Plan, page_rows: int) -> TargetKeys:
+    return _BY_KIND[type(plan.key_kind)](connection, plan, page_rows)

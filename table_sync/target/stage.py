@@ -9,16 +9,16 @@ from dataclasses import dataclass
 
 import psycopg
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from table_sync.columns import Family
-from table_sync.plan import Plan
+from table_sync.model.columns import Family
+from table_sync.model.pairs import Pair
+from table_sync.model.plan import Plan
+from table_sync.model.set_aside import SetAsideAt
 from table_sync.target.binary import encode
 from table_sync.target.connection import Cursor
 from table_sync.target.ddl import literal, qualified, quote
 from table_sync.target.errors import is_about_a_row
-from table_sync.values.convert import Refusal
-from table_sync.values.fit import Pair
+from table_sync.target.key_sql import key_sql
 
 STAGE = "pg_temp.rowferry_stage"
 
@@ -95,15 +95,11 @@ class Stage:
             f"t.{quote(pair.target.name)} = CAST({self.value(pair)} AS {pair.target.cast})"
             for pair in self.plan.key
         ]
-        if self.plan.has_numeric_key and len(self.rows):
-            # Keeps a join from reading more of a large table than the batch spans.
-            [key] = self.plan.key
-            bounds = pc.min_max(self.rows.column(1 + self.pairs.index(key))).as_py()
-            conditions.append(f"t.{quote(key.target.name)} BETWEEN {bounds['min']} AND {bounds['max']}")
-        return " AND ".join(conditions)
+        first = self.rows.column(1 + self.pairs.index(self.plan.key[0]))
+        return " AND ".join([*conditions, *key_sql(self.plan).narrowed_to(first)])
 
     def joined(self, kind: str = "JOIN") -> str:
-        if self.plan.has_numeric_key or not self.plan.target.is_indexed(self.plan.target_key):
+        if self.plan.key_kind.is_ordered_alike or not self.plan.target.is_indexed(self.plan.target_key):
             return f"{STAGE} s {kind} {self.table} t ON {self.same_key}"
         # OFFSET 0 makes the planner look each key up, where it might hash the whole table.
         return f"{STAGE} s {kind} LATERAL (SELECT * FROM {self.table} t WHERE {self.same_key} OFFSET 0) t ON true"
@@ -127,7 +123,7 @@ class Stage:
         """For `one_by_one`: whether the target has the row's key."""
         return f"EXISTS (SELECT FROM {self.joined()} WHERE s.n = rowferry_row)"
 
-    def one_by_one(self, statement: str, *, was_dropped: str | None = None) -> list[Refusal]:
+    def one_by_one(self, statement: str, *, was_dropped: str | None = None) -> list[SetAsideAt]:
         """Runs `statement` per row, as `… s.n = rowferry_row`, and takes the refused rows off the stage.
 
         Where the statement writes nothing and the condition `was_dropped` holds, the row is refused too.
@@ -137,7 +133,7 @@ class Stage:
         self.run(f"DO {literal(block)}")
         source_names = {pair.target.name: pair.source.name for pair in self.pairs}
         return [
-            Refusal(position, source_names.get(column, column), f"Postgres refused the row: {message}.")
+            SetAsideAt(position, source_names.get(column, column), f"Postgres refused the row: {message}.")
             for position, message, column in self.run(
                 _TAKE_REFUSED.format(stage=STAGE, oid=self.plan.target.oid)
             )
@@ -161,15 +157,15 @@ class Stage:
         while sum(self.run(statement).rowcount for statement in orphans):
             pass
 
-    def drop_unparsable(self) -> list[Refusal]:
+    def drop_unparsable(self) -> list[SetAsideAt]:
         """Takes off the rows with text that its column's type can't read."""
-        refusals = []
+        set_aside = []
         for pair in filter(lambda pair: pair.needs_parsing, self.pairs):
             if not self.attempt(f"SELECT count({self.value(pair)}) FROM {STAGE} s"):
                 self.run(f"CREATE INDEX ON {STAGE} (n)")
                 found = self.one_by_one(f"PERFORM {self.value(pair)} FROM {STAGE} s WHERE s.n = rowferry_row")
-                refusals += [Refusal(each.position, pair.source.name, each.reason) for each in found]
-        return refusals
+                set_aside += [SetAsideAt(each.position, pair.source.name, each.reason) for each in found]
+        return set_aside
 
 
 @contextmanager

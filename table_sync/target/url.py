@@ -6,8 +6,8 @@ import psycopg
 import sqlalchemy as sa
 from psycopg.conninfo import conninfo_to_dict
 
-from table_sync.errors import Refused
-from table_sync.urls import split_url, unwrap
+from table_sync.model.errors import Refused
+from table_sync.model.urls import split_url, unwrap
 
 _SETTING = "ROWFERRY_TARGET_URL"
 _SHAPE = "postgresql://user:password@host:5432/database"

@@ -9,13 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import sqlalchemy as sa
 
-from table_sync.plan import Plan
+from table_sync.model.pairs import Pair
+from table_sync.model.plan import Plan
+from table_sync.model.set_aside import SetAsideAt
 from table_sync.target.connection import Cursor, cursor
 from table_sync.target.ddl import qualified, quote
 from table_sync.target.errors import is_about_a_row
 from table_sync.target.stage import STAGE, Stage, copy_rows, staged
-from table_sync.values.convert import POSITION, Refusal, convert_batch
-from table_sync.values.fit import Pair
+from table_sync.values.convert import POSITION, convert_batch
 
 # As many rows as Postgres can try one by one well within a short statement timeout.
 _ROWS_TRIED_SINGLY = 500
@@ -45,12 +46,12 @@ class Outcome:
     inserted: int = 0
     updated: int = 0
     values_stripped: int = 0
-    refusals: list[Refusal] = field(default_factory=list)
+    set_aside: list[SetAsideAt] = field(default_factory=list)
 
     def add(self, other: "Outcome") -> None:
         self.inserted += other.inserted
         self.updated += other.updated
-        self.refusals += other.refusals
+        self.set_aside += other.set_aside
 
 
 @contextmanager
@@ -102,20 +103,20 @@ class _Way:
 
     def write(self, batch: pa.RecordBatch, stop_after: int | None) -> Outcome:
         ready = convert_batch(batch, self.plan.pairs, self.plan.choices)
-        outcome = Outcome(len(batch), values_stripped=ready.values_stripped, refusals=ready.refusals)
+        outcome = Outcome(len(batch), values_stripped=ready.values_stripped, set_aside=ready.set_aside)
         try:
             outcome.add(self._all_at_once(ready.rows))
         except (psycopg.Error, _RowsDropped) as error:
             _raise_unless_about_a_row(error)
             self.cursor.execute(_START_OVER)
             outcome.add(self._in_small_groups(ready.rows, stop_after))
-        outcome.refusals.sort(key=lambda refusal: refusal.position)
-        if stop_after is not None and len(outcome.refusals) >= stop_after:
-            handled = outcome.refusals[stop_after - 1].position + 1
+        outcome.set_aside.sort(key=lambda aside: aside.position)
+        if stop_after is not None and len(outcome.set_aside) >= stop_after:
+            handled = outcome.set_aside[stop_after - 1].position + 1
             if handled < len(batch):
                 self.cursor.execute(_START_OVER)
                 head = self.write(batch.slice(0, handled), None)
-                if len(head.refusals) >= stop_after:
+                if len(head.set_aside) >= stop_after:
                     return head
                 # Fewer are refused this time, so the pass won't stop, and no row may be left out.
                 self.cursor.execute(_START_OVER)
@@ -143,7 +144,7 @@ class _Way:
             except (psycopg.Error, _RowsDropped) as error:
                 _raise_unless_about_a_row(error)
                 outcome.add(self._through_stage(group, singly=True))
-            if stop_after is not None and len(outcome.refusals) >= stop_after:
+            if stop_after is not None and len(outcome.set_aside) >= stop_after:
                 return outcome
         if self.plan.target.refers_to_itself:
             self._retry_together(rows, outcome)
@@ -153,7 +154,7 @@ class _Way:
         """Taken singly, a row that refers to a later one is refused, and two that refer to each other always are."""
         children = {name for names, _ in self.plan.target.self_references for name in names}
         referring = {pair.source.name for pair in self.plan.pairs if pair.target.name in children}
-        waiting = [refusal.position for refusal in outcome.refusals if refusal.column in referring]
+        waiting = [aside.position for aside in outcome.set_aside if aside.column in referring]
         if not waiting or any(pair.needs_parsing for pair in self.plan.pairs if pair.target.name in children):
             return
         rows = rows.filter(pc.is_in(rows[POSITION], pa.array(waiting, pa.int32())))
@@ -168,12 +169,12 @@ class _Way:
         except (psycopg.Error, _RowsDropped) as error:
             _raise_unless_about_a_row(error)
             return
-        outcome.refusals = [refusal for refusal in outcome.refusals if refusal.position not in retried]
+        outcome.set_aside = [aside for aside in outcome.set_aside if aside.position not in retried]
         outcome.add(together)
 
     def _through_stage(self, rows: pa.RecordBatch, *, singly: bool) -> Outcome:
         with staged(self.cursor, self.plan, self.plan.pairs, rows) as stage:
-            outcome = Outcome(refusals=stage.drop_unparsable())
+            outcome = Outcome(set_aside=stage.drop_unparsable())
             outcome.add(self.from_stage(stage, singly))
             return outcome
 
@@ -189,14 +190,14 @@ def _insert_staged(stage: Stage, singly: bool) -> Outcome:
     values = ", ".join(stage.value(pair) for pair in stage.pairs)
     insert = f"INSERT INTO {stage.table} ({_names(stage.pairs)}) OVERRIDING SYSTEM VALUE SELECT {values} FROM {STAGE} s"
     [(waiting,)] = stage.run(f"SELECT count(*) FROM {STAGE}")
-    refusals = []
+    set_aside = []
     if singly:
         # A trigger that routes rows into child tables reports none as written.
         is_absent = f"NOT {stage.row_is_held}"
-        refusals = stage.one_by_one(f"{insert} WHERE s.n = rowferry_row", was_dropped=is_absent)
+        set_aside = stage.one_by_one(f"{insert} WHERE s.n = rowferry_row", was_dropped=is_absent)
     elif waiting and stage.run(f"{insert} ORDER BY s.n").rowcount < waiting:
         raise _RowsDropped
-    return Outcome(inserted=waiting - len(refusals), refusals=collisions + refusals)
+    return Outcome(inserted=waiting - len(set_aside), set_aside=collisions + set_aside)
 
 
 def _update_staged(stage: Stage, columns: Sequence[Pair], singly: bool) -> Outcome:
@@ -211,19 +212,19 @@ def _update_staged(stage: Stage, columns: Sequence[Pair], singly: bool) -> Outco
     )
     [(differing,)] = stage.run(f"SELECT count(DISTINCT s.n) FROM {stage.joined()}")
     if not differing:
-        return Outcome(refusals=stuck)
+        return Outcome(set_aside=stuck)
     assignments = ", ".join(f"{quote(pair.target.name)} = {stage.value(pair)}" for pair in changeable)
     update = f"UPDATE {stage.table} t SET {assignments} FROM {STAGE} s WHERE {stage.same_key}"
     if not singly:
         stage.run(f"ANALYZE {STAGE} (n)")
         if stage.run(update).rowcount < differing:
             raise _RowsDropped
-        return Outcome(updated=differing, refusals=stuck)
-    refusals = stage.one_by_one(f"{update} AND s.n = rowferry_row", was_dropped=stage.row_is_held)
-    return Outcome(updated=differing - len(refusals), refusals=stuck + refusals)
+        return Outcome(updated=differing, set_aside=stuck)
+    set_aside = stage.one_by_one(f"{update} AND s.n = rowferry_row", was_dropped=stage.row_is_held)
+    return Outcome(updated=differing - len(set_aside), set_aside=stuck + set_aside)
 
 
-def _take_held(stage: Stage, faults: Mapping[Pair, str], condition: str, reason: str) -> list[Refusal]:
+def _take_held(stage: Stage, faults: Mapping[Pair, str], condition: str, reason: str) -> list[SetAsideAt]:
     """Takes off the stage the rows that the target holds under `condition`, and refuses those with a fault."""
     cases = " ".join(f"WHEN {fault} THEN {stage.pairs.index(pair)}" for pair, fault in faults.items())
     taken: dict[int, int] = dict(
@@ -233,7 +234,7 @@ def _take_held(stage: Stage, faults: Mapping[Pair, str], condition: str, reason:
             "SELECT n, place FROM taken WHERE place IS NOT NULL"
         ).fetchall()
     )
-    return [Refusal(row, stage.pairs[place].source.name, reason) for row, place in taken.items()]
+    return [SetAsideAt(row, stage.pairs[place].source.name, reason) for row, place in taken.items()]
 
 
 def _names(pairs: Sequence[Pair]) -> str:

@@ -2,17 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from table_sync.columns import Family
-from table_sync.keys import FIRST_VALUE, HALF_SURROGATE, split_parts
-from table_sync.registry.workers import Dst
-from table_sync.values.fit import Pair
-from table_sync.values.misfit import Converted, Misfit
+from table_sync.model.columns import Family
+from table_sync.model.keys import FIRST_VALUE, HALF_SURROGATE, split_parts
+from table_sync.model.pairs import Choices, Pair
+from table_sync.model.set_aside import Converted, SetAsideAt, SetAsideWhere
 from table_sync.values.numbers import to_number
 from table_sync.values.text import TEXT, as_text, from_text, strip_nul, text_to_uuid, to_text, uuid_bytes
 from table_sync.values.times import to_time
@@ -22,26 +20,10 @@ _HALF_SURROGATE = "The text holds half a surrogate pair, which is not a characte
 
 
 @dataclass(frozen=True)
-class Choices:
-    zone: ZoneInfo | None = None
-    dst: Dst | None = None
-    strip_nul: bool = False
-
-
-@dataclass(frozen=True)
-class Refusal:
-    """A row, by its position in the batch, that the target can't hold."""
-
-    position: int
-    column: str | None
-    reason: str
-
-
-@dataclass(frozen=True)
 class Ready:
     # POSITION in the batch, then one array per pair; only the rows that fit.
     rows: pa.RecordBatch
-    refusals: list[Refusal]
+    set_aside: list[SetAsideAt]
     values_stripped: int = 0
 
 
@@ -52,10 +34,10 @@ def convert_batch(batch: pa.RecordBatch, pairs: Sequence[Pair], choices: Choices
         if choices.strip_nul and pair.source.family is Family.TEXT:
             values, changed = strip_nul(values)
             stripped += changed
-        wire, misfits = convert(values, pair, choices)
+        wire, unfit = convert(values, pair, choices)
         if halves.null_count < len(halves):
-            misfits.insert(0, Misfit(pc.equal(halves, position), _HALF_SURROGATE))
-        columns.append((wire, misfits))
+            unfit.insert(0, SetAsideWhere(pc.equal(halves, position), _HALF_SURROGATE))
+        columns.append((wire, unfit))
     return _ready(pairs, columns, stripped)
 
 
@@ -89,14 +71,16 @@ def convert(values: pa.Array, pair: Pair, choices: Choices) -> Converted:
 
 
 def _ready(pairs: Sequence[Pair], columns: Sequence[Converted], stripped: int = 0) -> Ready:
-    refusals: dict[int, Refusal] = {}
-    for pair, (_, misfits) in zip(pairs, columns, strict=True):
-        for misfit in misfits:
-            for position in pc.indices_nonzero(misfit.rows).to_pylist():
-                refusals.setdefault(position, Refusal(position, pair.source.name, misfit.reason))
+    set_aside: dict[int, SetAsideAt] = {}
+    for pair, (_, unfit) in zip(pairs, columns, strict=True):
+        for found in unfit:
+            for position in pc.indices_nonzero(found.rows).to_pylist():
+                set_aside.setdefault(
+                    position, SetAsideAt(position, pair.source.name, found.reason, found.remedies)
+                )
     positions = np.arange(len(columns[0][0]), dtype=np.int32)
     names = [POSITION, *map(str, range(len(columns)))]
     rows = pa.record_batch([pa.array(positions), *(wire for wire, _ in columns)], names)
-    if refusals:
-        rows = rows.take(np.delete(positions, list(refusals)))
-    return Ready(rows, list(refusals.values()), stripped)
+    if set_aside:
+        rows = rows.take(np.delete(positions, list(set_aside)))
+    return Ready(rows, list(set_aside.values()), stripped)

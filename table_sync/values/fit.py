@@ -1,9 +1,8 @@
 """Which types go into which, and the types that rowferry chooses itself."""
 
-from dataclasses import dataclass
-
-from table_sync.columns import Family, SourceColumn, TargetColumn
-from table_sync.errors import Refused
+from table_sync.model.columns import Family, SourceColumn, TargetColumn
+from table_sync.model.errors import Refused
+from table_sync.model.remedies import SKIP_COLUMN
 from table_sync.values.numbers import whole_digits
 
 _NUMBERS = {Family.INTEGER, Family.DECIMAL, Family.FLOAT}
@@ -46,41 +45,12 @@ _CREATED_FAMILIES = {
 _INTEGER_BITS = {"tinyint": 16, "smallint": 16, "int": 32, "bigint": 64, "int2": 16, "int4": 32, "int8": 64}
 
 
-@dataclass(frozen=True)
-class Pair:
-    source: SourceColumn
-    target: TargetColumn
-
-    @property
-    def wire_type(self) -> str:
-        """The Postgres type in whose binary form the values travel."""
-        as_digits = self.source.family is Family.FLOAT and self.target.family in (
-            Family.INTEGER,
-            Family.DECIMAL,
-        )
-        return "text" if as_digits or self.target.family in (Family.TEXT, None) else self.target.type
-
-    @property
-    def needs_parsing(self) -> bool:
-        """Whether Postgres has to read the value from text, and so may refuse it."""
-        return self.wire_type == "text" and self.target.family is not Family.TEXT
-
-    @property
-    def copies_straight(self) -> bool:
-        """Whether COPY into the table itself reads the wire's form."""
-        return not self.needs_parsing or self.target.type in ("enum", "json", "jsonb")
-
-    @property
-    def needs_zone(self) -> bool:
-        return self.target.family is Family.INSTANT and self.source.family is not Family.INSTANT
-
-
 def created_type(column: SourceColumn) -> str:
     if column.family is None:
         raise Refused(
-            f"The column {column.name} is of type {column.type}, which rowferry can't read. "
-            "List it in --skip-columns.",
+            f"The column {column.name} is of type {column.type}, which rowferry can't read.",
             "skip_columns",
+            SKIP_COLUMN,
         )
     if column.family is Family.DECIMAL:
         return f"numeric({column.precision},{column.scale})"

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from table_sync.columns import Family, TargetColumn
-from table_sync.values.misfit import Converted, Misfit
+from table_sync.model.columns import Family, TargetColumn
+from table_sync.model.set_aside import Converted, SetAsideWhere
 from table_sync.values.text import TEXT, each
 
 _INTEGERS = {"int2": pa.int16(), "int4": pa.int32(), "int8": pa.int64()}
@@ -22,7 +22,7 @@ def to_number(values: pa.Array, target: TargetColumn) -> Converted:
         values = values.cast(pa.int8())
     if target.family is Family.BOOLEAN:
         is_other = pc.and_(pc.not_equal(values, 0), pc.not_equal(values, 1))
-        return pc.equal(values, 1), [Misfit(is_other, "The number is neither 0 nor 1.")]
+        return pc.equal(values, 1), [SetAsideWhere(is_other, "The number is neither 0 nor 1.")]
     if target.family is Family.FLOAT:
         return _to_float(values, target)
     if pa.types.is_floating(values.type):
@@ -41,23 +41,23 @@ def _to_integer(values: pa.Array, target: TargetColumn) -> Converted:
     wire = _INTEGERS[target.type]
     if values.type == wire:
         return values, []
-    misfits = _rounded(values, target) if pa.types.is_decimal(values.type) else []
+    set_aside = _rounded(values, target) if pa.types.is_decimal(values.type) else []
     lowest, highest = -(2 ** (wire.bit_width - 1)), 2 ** (wire.bit_width - 1) - 1
     wide = _wide(values) if pa.types.is_decimal(values.type) else values.cast(pa.int64())
     is_outside = pc.or_(pc.less(wide, pa.scalar(lowest)), pc.greater(wide, pa.scalar(highest)))
-    return values.cast(wire, safe=False), [*misfits, _too_large(is_outside, target)]
+    return values.cast(wire, safe=False), [*set_aside, _too_large(is_outside, target)]
 
 
 def _to_numeric(values: pa.Array, target: TargetColumn) -> Converted:
     if not pa.types.is_decimal(values.type):
         values = values.cast(pa.decimal128(_INTEGER_DIGITS, 0))
-    misfits = _rounded(values, target)
+    set_aside = _rounded(values, target)
     room = whole_digits(target)
     if room is not None and room < values.type.precision - values.type.scale:
         # No value lies between zero and one unit of its own scale.
         limit = pa.scalar(Decimal(f"{Decimal(10) ** max(room, -values.type.scale):f}"))
-        misfits.append(_too_large(pc.greater_equal(pc.abs(_wide(values)), limit), target))
-    return values, misfits
+        set_aside.append(_too_large(pc.greater_equal(pc.abs(_wide(values)), limit), target))
+    return values, set_aside
 
 
 def _to_float(values: pa.Array, target: TargetColumn) -> Converted:
@@ -65,7 +65,7 @@ def _to_float(values: pa.Array, target: TargetColumn) -> Converted:
     reason = f"The number would be rounded in {target.declared}."
     if pa.types.is_floating(values.type):
         floats = values.cast(wire, safe=False)
-        return floats, [] if values.type == wire else [Misfit(pc.not_equal(floats, values), reason)]
+        return floats, [] if values.type == wire else [SetAsideWhere(pc.not_equal(floats, values), reason)]
     nearest = np.float32 if target.type == "float4" else np.float64
 
     def is_rounded(number: int | Decimal) -> bool:
@@ -74,7 +74,7 @@ def _to_float(values: pa.Array, target: TargetColumn) -> Converted:
         return Decimal(float(held)) != number and (number == int(number) or Decimal(str(held)) != number)
 
     floats = each(values, lambda number: nearest(str(number)), wire)
-    return floats, [Misfit(each(values, is_rounded, pa.bool_()), reason)]
+    return floats, [SetAsideWhere(each(values, is_rounded, pa.bool_()), reason)]
 
 
 def _float_to_digits(values: pa.Array, target: TargetColumn) -> Converted:
@@ -85,12 +85,12 @@ def _float_to_digits(values: pa.Array, target: TargetColumn) -> Converted:
     if (scale := target.scale) is None:
         return digits, []
     is_rounded = each(digits, lambda written: _decimals(written) > scale, pa.bool_())
-    misfits = [_loses_digits(is_rounded, target)]
+    set_aside = [_loses_digits(is_rounded, target)]
     if target.family is Family.DECIMAL:
         limit = Decimal(f"1e{whole_digits(target)}")
         is_outside = each(digits, lambda written: Decimal(written).copy_abs() >= limit, pa.bool_())
-        misfits.append(_too_large(is_outside, target))
-    return digits, misfits
+        set_aside.append(_too_large(is_outside, target))
+    return digits, set_aside
 
 
 def _decimals(written: str) -> float:
@@ -101,7 +101,7 @@ def _decimals(written: str) -> float:
     return len(fraction.rstrip("0")) or len(whole.rstrip("0")) - len(whole)
 
 
-def _rounded(values: pa.Array, target: TargetColumn) -> list[Misfit]:
+def _rounded(values: pa.Array, target: TargetColumn) -> list[SetAsideWhere]:
     if target.scale is None or target.scale >= values.type.scale:
         return []
     wide = _wide(values)
@@ -113,9 +113,9 @@ def _wide(values: pa.Array) -> pa.Array:
     return values.cast(pa.decimal256(values.type.scale + 38, values.type.scale))
 
 
-def _loses_digits(rows: pa.Array, target: TargetColumn) -> Misfit:
-    return Misfit(rows, f"The number would lose digits in {target.declared}.")
+def _loses_digits(rows: pa.Array, target: TargetColumn) -> SetAsideWhere:
+    return SetAsideWhere(rows, f"The number would lose digits in {target.declared}.")
 
 
-def _too_large(rows: pa.Array, target: TargetColumn) -> Misfit:
-    return Misfit(rows, f"The number is too large for {target.declared}.")
+def _too_large(rows: pa.Array, target: TargetColumn) -> SetAsideWhere:
+    return SetAsideWhere(rows, f"The number is too large for {target.declared}.")

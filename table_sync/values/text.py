@@ -10,9 +10,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from table_sync.columns import Family, SourceColumn, TargetColumn
-from table_sync.keys import contains_byte_below, raw_bytes
-from table_sync.values.misfit import Converted, Misfit
+from table_sync.model.columns import Family, SourceColumn, TargetColumn
+from table_sync.model.keys import contains_byte_below, raw_bytes
+from table_sync.model.remedies import by_setting
+from table_sync.model.set_aside import Converted, SetAsideWhere
 
 TEXT = pa.large_string()
 _UUID = r"^\{?([0-9a-fA-F]{8})-?([0-9a-fA-F]{4})-?([0-9a-fA-F]{4})-?([0-9a-fA-F]{4})-?([0-9a-fA-F]{12})\}?$"
@@ -68,33 +69,35 @@ def strip_nul(text: pa.Array) -> tuple[pa.Array, int]:
 
 
 def to_text(text: pa.Array, source: SourceColumn, target: TargetColumn) -> Converted:
-    misfits = []
+    set_aside = []
     if contains_byte_below(text, 1):
-        reason = "The text holds a NUL character, which Postgres can't store. --strip-nul drops those."
-        misfits.append(Misfit(pc.match_substring(text, "\0"), reason))
+        reason = "The text holds a NUL character, which Postgres can't store."
+        set_aside.append(
+            SetAsideWhere(pc.match_substring(text, "\0"), reason, (by_setting("To drop those", "strip_nul"),))
+        )
     if target.encoding not in _ENCODINGS_OF_ALL_TEXT and raw_bytes(text).max(initial=0) > 0x7F:
-        misfits.append(_lacks_characters(text, target.encoding))
+        set_aside.append(_lacks_characters(text, target.encoding))
     length_of = pc.binary_length if target.encoding == "SQL_ASCII" else pc.utf8_length
     # Counting characters is slow, and needless where even the bytes fit.
     if target.length is not None and (pc.max(pc.binary_length(text)).as_py() or 0) > target.length:
         is_too_long = pc.greater(length_of(text), target.length)
-        misfits.append(Misfit(is_too_long, f"The text is too long for {target.declared}."))
+        set_aside.append(SetAsideWhere(is_too_long, f"The text is too long for {target.declared}."))
     # A fixed-width source has only padding to lose.
     if target.type == "bpchar" and target.length is not None and source.type not in ("char", "nchar"):
         is_ambiguous = pc.and_(pc.ends_with(text, " "), pc.less(length_of(text), target.length))
-        misfits.append(
-            Misfit(is_ambiguous, f"The text's trailing spaces would be lost in {target.declared}.")
+        set_aside.append(
+            SetAsideWhere(is_ambiguous, f"The text's trailing spaces would be lost in {target.declared}.")
         )
     if target.type == "jsonb":
         reason = "The text is not JSON that jsonb keeps whole: it is malformed, or repeats a key."
-        misfits.append(Misfit(each(text, _is_unfit_for_jsonb, pa.bool_()), reason))
-    return text, misfits
+        set_aside.append(SetAsideWhere(each(text, _is_unfit_for_jsonb, pa.bool_()), reason))
+    return text, set_aside
 
 
 def text_to_uuid(text: pa.Array) -> Converted:
     is_uuid = pc.match_substring_regex(text, _UUID)
     plain = pc.replace_substring_regex(pc.if_else(is_uuid, text, None), _UUID, r"\1\2\3\4\5")
-    return uuid_bytes(plain), [Misfit(pc.invert(is_uuid), "The text is not a UUID.")]
+    return uuid_bytes(plain), [SetAsideWhere(pc.invert(is_uuid), "The text is not a UUID.")]
 
 
 def uuid_bytes(text: pa.Array) -> pa.Array:
@@ -103,10 +106,10 @@ def uuid_bytes(text: pa.Array) -> pa.Array:
     return pc.if_else(text.is_valid(), uuids, None) if text.null_count else uuids
 
 
-def _lacks_characters(text: pa.Array, encoding: str) -> Misfit:
+def _lacks_characters(text: pa.Array, encoding: str) -> SetAsideWhere:
     codec = _CODECS.get(encoding, encoding.replace("WIN", "cp"))
     rows = each(text, lambda value: value.encode(codec, "replace").decode(codec) != value, pa.bool_())
-    return Misfit(rows, f"The text has a character that the target's encoding, {encoding}, lacks.")
+    return SetAsideWhere(rows, f"The text has a character that the target's encoding, {encoding}, lacks.")
 
 
 def _is_unfit_for_jsonb(text: str) -> bool:

@@ -8,10 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from table_sync.columns import Family, TargetColumn
-from table_sync.errors import Refused
-from table_sync.registry.workers import Dst
-from table_sync.values.misfit import Converted, Misfit
+from table_sync.model.columns import Family, TargetColumn
+from table_sync.model.errors import Refused
+from table_sync.model.remedies import by_setting
+from table_sync.model.set_aside import Converted, SetAsideWhere
+from table_sync.model.workers import Dst
 
 _MICROSECOND = timedelta(microseconds=1)
 _DAY = timedelta(days=1) // _MICROSECOND
@@ -40,19 +41,19 @@ def to_time(values: pa.Array, target: TargetColumn, zone: ZoneInfo | None, dst: 
         micros = values.cast(pa.int64())
     if target.family is Family.DATE:
         return pc.divide(micros, _DAY).cast(pa.int32()), _cut(micros, _DAY, "time of day", target)
-    misfits = _cut(micros, 10 ** (6 - (target.scale or 0)), "fraction of a second", target)
+    set_aside = _cut(micros, 10 ** (6 - (target.scale or 0)), "fraction of a second", target)
     if target.family is not Family.INSTANT or getattr(values.type, "tz", None):
-        return micros, misfits
+        return micros, set_aside
     assert zone is not None, "check_fit refuses a zoneless time without a zone"
     instants, unclear = _instants(micros, zone, dst)
-    return instants, misfits + unclear
+    return instants, set_aside + unclear
 
 
-def _cut(micros: pa.Array, unit: int, part: str, target: TargetColumn) -> list[Misfit]:
+def _cut(micros: pa.Array, unit: int, part: str, target: TargetColumn) -> list[SetAsideWhere]:
     if unit == 1:
         return []
     rows = pc.not_equal(pc.multiply(pc.divide(micros, unit), unit), micros)
-    return [Misfit(rows, f"The {part} would be lost in {target.declared}.")]
+    return [SetAsideWhere(rows, f"The {part} would be lost in {target.declared}.")]
 
 
 def _instants(wall_clock: pa.Array, zone: ZoneInfo, dst: Dst | None) -> Converted:
@@ -66,12 +67,10 @@ def _instants(wall_clock: pa.Array, zone: ZoneInfo, dst: Dst | None) -> Converte
     for row in np.flatnonzero(lowest != highest):
         lowest[row], highest[row] = sorted(_offsets(zone, int(micros[row])))
     instants = pc.subtract(wall_clock, pa.array(lowest if dst == "later" else highest))
-    reason = (
-        f"Daylight saving makes this time ambiguous or impossible in {zone.key}. "
-        "Choose with --dst earlier or --dst later."
-    )
+    reason = f"Daylight saving makes this time ambiguous or impossible in {zone.key}."
+    remedies = tuple(by_setting(f"To take the {each} instant", "dst", each) for each in ("earlier", "later"))
     return instants, [] if dst else [
-        Misfit(pc.and_(pa.array(lowest != highest), wall_clock.is_valid()), reason)
+        SetAsideWhere(pc.and_(pa.array(lowest != highest), wall_clock.is_valid()), reason, remedies)
     ]
 
 

@@ -120,4 +120,6 @@ def test_agents_share_the_work_and_one_finishes_the_load_of_another_that_is_kill
 def test_an_agent_without_a_usable_broker_says_why(rowferry, redis_port, monkeypatch, url, code, cause):
     monkeypatch.setenv("ROWFERRY_BROKER_URL", url.format(port=redis_port, unused_port=free_port()))
     outcome = rowferry("agent")
-    assert (outcome.code, cause in outcome.err, "hunter2" in outcome.err) == (code, True, False)
+    assert outcome.code == code
+    assert cause in outcome.err
+    assert "hunter2" not in outcome.err

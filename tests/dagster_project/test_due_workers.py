@@ -15,7 +15,7 @@ from dagster_project.deployment import heartbeat
 from dagster_project.deployment.instance import open_instance
 from dagster_project.sensors.due_workers import due_workers
 from dagster_project.settings import load_settings
-from table_sync.errors import Refused
+from table_sync.model.errors import Refused
 from tests.dagster_project.installation import add_worker, insert_worker
 
 STATUS = dg.DagsterRunStatus

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from dagster_project.settings import load_settings
-from table_sync.errors import Refused
+from table_sync.model.errors import Refused
 
 URL = r"Server=host\test;User Id=app;Password=@#%$HOME${PATH}}"
 

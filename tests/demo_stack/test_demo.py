@@ -16,7 +16,7 @@ from demo_stack import postgres as private_postgres
 from demo_stack.local import free_port
 from demo_stack.sales_report import SALES_REPORT, SalesReport
 from demo_stack.stack import running_stack
-from table_sync.errors import Refused
+from table_sync.model.errors import Refused
 from tests.databases import Source
 
 COMMAND = [sys.executable, "-c", "from dagster_project.cli.main import run; run()", "demo"]

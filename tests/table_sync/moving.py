@@ -1,7 +1,6 @@
 """Short forms of the commands, for tests of mirrors, `verify` and the cut-over."""
 
-from table_sync import differences, work
-from table_sync.target import keys as target_keys
+from tests.limits import use_limits
 
 
 def numbers(last, first=1):
@@ -15,10 +14,7 @@ def numbers(last, first=1):
 
 
 def use_ranges_of(rows, monkeypatch):
-    monkeypatch.setattr(work, "MIRROR_BATCH_ROWS", rows)
-    monkeypatch.setattr(work, "BATCH_ROWS", rows)
-    monkeypatch.setattr(differences, "BATCH_ROWS", rows)
-    monkeypatch.setattr(target_keys, "PAGE_ROWS", rows)
+    use_limits(monkeypatch, mirror_batch_rows=rows, batch_rows=rows, target_page_rows=rows)
 
 
 def done(outcome):

@@ -4,11 +4,14 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from table_sync import continuity, load, passes, preview, rotation, steps, work
-from table_sync.changes import WorkerChanges
-from table_sync.databases import Databases
+from table_sync.planning.databases import Databases
 from table_sync.registry.workers import get_worker
-from table_sync.setup import add_worker, edit_worker
+from table_sync.sync import passes
+from table_sync.sync.state.options import PassOptions
+from table_sync.workers.live_figures import preview
+from table_sync.workers.options import WorkerChanges
+from table_sync.workers.setup import add_worker, edit_worker
+from tests.limits import use_limits
 
 # What the target's key can have.
 UNIQUE = "ALTER TABLE orders ADD PRIMARY KEY (id)"
@@ -36,15 +39,14 @@ class Orders:
         self._monkeypatch = monkeypatch
         source.execute("CREATE TABLE Orders (Id bigint PRIMARY KEY, Note varchar(50))")
         target.execute("CREATE TABLE orders (id bigint, note text)")
-        monkeypatch.setattr(work, "BATCH_ROWS", 10)
-        monkeypatch.setattr(passes, "RETRY_PAUSES_SECONDS", (0, 0))
+        use_limits(monkeypatch, batch_rows=10)
+        use_limits(monkeypatch, retry_pauses_seconds=(0, 0))
 
     def split_loads_at(self, rows):
-        self._monkeypatch.setattr(load, "LOAD_RANGE_ROWS", rows)
+        use_limits(self._monkeypatch, load_range_rows=rows)
 
     def call_large_above(self, rows):
-        for module in (rotation, steps, continuity, preview):
-            self._monkeypatch.setattr(module, "ROWS_CHECKED_EVERY_PASS", rows)
+        use_limits(self._monkeypatch, rows_checked_every_pass=rows)
 
     def add(self, new_keys=(), index=BARE, **settings):
         """Inserts the keys into the source, and adds the worker."""
@@ -93,7 +95,7 @@ class Orders:
         return sent_by("rowferry") + sent_by("MSSQL-Python|rowferry")
 
     def preview(self):
-        return preview.preview(self.databases, self.worker)
+        return preview(self.databases, self.worker)
 
     def attempt(self, after_first_batch=None, **options):
         """One pass, whatever its end."""
@@ -103,7 +105,7 @@ class Orders:
             if waiting:
                 waiting.pop()()
 
-        return passes.run_pass(self.databases, self.id, passes.PassOptions(**options), on_progress)
+        return passes.run_pass(self.databases, self.id, PassOptions(**options), on_progress)
 
     def sync(self, after_first_batch=None, **options):
         result = self.attempt(after_first_batch, **options)

@@ -5,9 +5,9 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from dagster_project.admin.backend import Backend, new_router
-from table_sync import browse
-from table_sync.columns import TableName
-from table_sync.results import Report
+from table_sync.model.columns import TableName
+from table_sync.model.results import Report
+from table_sync.workers import browse
 
 Name = Annotated[str, Query(min_length=1, max_length=128, pattern=r"^[^\x00]*$")]
 

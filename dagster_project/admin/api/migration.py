@@ -8,13 +8,14 @@ from pydantic import Field
 from dagster_project.admin.backend import Backend, new_router
 from dagster_project.admin.models import Body
 from dagster_project.admin.operations import Operation, Operations
-from table_sync.changes import WorkerChanges
-from table_sync.constraints import add_constraints
-from table_sync.cutover import cut_over, undo_cutover
-from table_sync.registry.workers import Mode, get_worker
-from table_sync.takeover import import_workers
-from table_sync.verify import verify_all
-from table_sync.whole_database import add_all
+from table_sync.model.workers import Mode
+from table_sync.move.adding import add_all
+from table_sync.move.cutover import cut_over, undo_cutover
+from table_sync.registry.workers import get_worker
+from table_sync.schema.constraints import add_constraints
+from table_sync.verify.verification import verify_all
+from table_sync.workers.importing import import_workers
+from table_sync.workers.options import WorkerChanges
 
 
 class AddAllRequest(Body):

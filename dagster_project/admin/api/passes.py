@@ -13,11 +13,13 @@ from dagster_project.admin.models import (
     MigrationWorkerPreview,
     MigrationWorkerRunOnceRequest,
 )
-from table_sync.errors import NotFound, Refused
-from table_sync.passes import PassOptions, run_pass
-from table_sync.preview import preview
-from table_sync.registry.workers import Worker, WorkerSettings, get_worker, list_workers
-from table_sync.results import PassResult, Preview, Progress
+from table_sync.model.errors import NotFound, Refused
+from table_sync.model.results import PassResult, Preview, Progress
+from table_sync.model.workers import Worker, WorkerSettings
+from table_sync.registry.workers import get_worker, list_workers
+from table_sync.sync.passes import run_pass
+from table_sync.sync.state.options import PassOptions
+from table_sync.workers.live_figures import preview
 
 PASS_SECONDS = 15
 _SLOT_WAIT_SECONDS = 10

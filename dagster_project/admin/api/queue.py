@@ -11,7 +11,7 @@ from dagster_project.tasks.catalog import Catalog
 from dagster_project.tasks.queue_file import add_task, open_queue
 from dagster_project.tasks.task_type import TaskType
 from queue_db import Recovery, TaskDetail, TaskSummary, WorkerStatus
-from table_sync.results import Report
+from table_sync.model.results import Report
 
 
 class QueueOverview(Report):

@@ -12,10 +12,11 @@ from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 
 from dagster_project.admin.backend import Backend, new_router
 from dagster_project.admin.models import MigrationWorkerLiveStats
+from table_sync.model.results import Report
+from table_sync.model.workers import Worker
 from table_sync.registry.gate import GateState, check_gate
 from table_sync.registry.leases import running_passes
-from table_sync.registry.workers import Worker, list_workers
-from table_sync.results import Report
+from table_sync.registry.workers import list_workers
 
 # Prometheus gives up on a scrape after ten seconds.
 _SCRAPE_WAIT_SECONDS = 5

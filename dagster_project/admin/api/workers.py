@@ -7,12 +7,13 @@ from pydantic import TypeAdapter
 
 from dagster_project.admin.backend import Backend, new_router
 from dagster_project.admin.models import MigrationWorkerConfig, MigrationWorkerState
-from table_sync.errors import NotFound
+from table_sync.model.errors import NotFound
+from table_sync.model.set_aside import SetAside
+from table_sync.model.workers import Worker
 from table_sync.registry.history import PASSES_KEPT_PER_WORKER, PastPass, recent_passes
-from table_sync.registry.rejected import rejected_rows
-from table_sync.registry.workers import Worker, get_worker, list_workers
-from table_sync.results import RejectedRow
-from table_sync.setup import add_worker, edit_worker, remove_worker
+from table_sync.registry.rows_set_aside import list_set_aside
+from table_sync.registry.workers import get_worker, list_workers
+from table_sync.workers.setup import add_worker, edit_worker, remove_worker
 
 _WORKER_LIST = TypeAdapter(list[Worker])
 
@@ -43,9 +44,9 @@ def worker_routes(backend: Backend) -> APIRouter:
         return recent_passes(backend.target, get_worker(backend.target, id).id, limit)
 
     @router.get("/{id}/rejected")
-    def rejected(id: int, limit: Annotated[int, Query(ge=1, le=10_000)] = 1000) -> list[RejectedRow]:
+    def rejected(id: int, limit: Annotated[int, Query(ge=1, le=10_000)] = 1000) -> list[SetAside]:
         """The rows that are set aside, with their reasons."""
-        return rejected_rows(backend.target, get_worker(backend.target, id).id, limit)
+        return list_set_aside(backend.target, get_worker(backend.target, id).id, limit)
 
     return router
 

@@ -17,11 +17,11 @@ from dagster_project.deployment.instance import open_instance
 from dagster_project.deployment.run_processes import RunProcesses, warm_up
 from dagster_project.deployment.terminal import log_only_warnings
 from dagster_project.settings import Settings
-from table_sync.databases import Databases
-from table_sync.errors import RowferryError
-from table_sync.load import help_load
+from table_sync.model.errors import RowferryError
+from table_sync.planning.databases import Databases
 from table_sync.registry.gate import check_gate
 from table_sync.registry.load_ranges import workers_with_open_ranges
+from table_sync.sync.load.lanes import help_load
 
 _LOOK_SECONDS = 1
 _HANDOVER_SECONDS = 10

@@ -13,7 +13,7 @@ from dagster._serdes import ConfigurableClassData
 from dagster_postgres import PostgresEventLogStorage, PostgresRunStorage, PostgresScheduleStorage
 
 from dagster_project.settings import Settings, load_settings
-from table_sync.errors import Refused, RowferryError
+from table_sync.model.errors import Refused, RowferryError
 from table_sync.registry.locks import Lock, hold
 from table_sync.target.connection import open_target
 

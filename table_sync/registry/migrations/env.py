@@ -2,7 +2,7 @@
 
 from alembic import context
 
-from table_sync.registry.tables import SCHEMA, metadata
+from table_sync.registry.tables.columns import SCHEMA, metadata
 
 context.configure(
     connection=context.config.attributes["connection"],

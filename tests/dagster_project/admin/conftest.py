@@ -5,9 +5,9 @@ import shutil
 import httpx
 import pytest
 
+from dagster_project.admin.accounts import add_admin, new_link
 from dagster_project.admin.app import create_app
 from dagster_project.settings import Settings
-from table_sync.registry.admins import add_admin, new_link
 from tests.dagster_project.admin.serving import API, CHROMIUM_FLAGS, Server, Shop
 
 

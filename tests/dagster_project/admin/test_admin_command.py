@@ -1,6 +1,6 @@
 import pytest
 
-from table_sync.registry.admins import admin_with_token
+from dagster_project.admin.accounts import admin_with_token
 
 
 def test_an_added_admin_is_listed_without_the_token(rowferry, databases):

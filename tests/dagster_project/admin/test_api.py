@@ -10,7 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from dagster_project.admin import backend, live
 from dagster_project.admin.api import passes
 from dagster_project.admin.app import create_app
-from table_sync.databases import Databases
+from table_sync.planning.databases import Databases
 from table_sync.registry.leases import leased
 from tests.dagster_project.admin.serving import API
 
@@ -119,7 +119,8 @@ def test_one_failing_worker_doesnt_spoil_the_live_figures_of_the_others(api, sho
     shop.source.execute("DROP TABLE Gone")
     first, second = api.get("/worker/live-stats", params={"ids": f"{good},{broken}"}).json()
     assert (first["id"], first["rows_to_copy"], first["error"]) == (good, 3, None)
-    assert (second["id"], "Gone" in second["error"]) == (broken, True)
+    assert second["id"] == broken
+    assert "Gone" in second["error"]
     assert [stats["id"] for stats in api.get("/worker/live-stats").json()] == [good, broken, off_screen]
 
 
@@ -194,7 +195,8 @@ def test_prometheus_gets_rows_behind_age_and_rows_set_aside(api, shop, server):
     assert samples["rowferry_rows_set_aside"].value == 7
     assert 3600 <= samples["rowferry_last_success_age_seconds"].value < 3900
     labels = samples["rowferry_rows_behind"].labels
-    assert (labels["worker"], labels["source"].endswith(f"[{name}]")) == (str(worker_id), True)
+    assert labels["worker"] == str(worker_id)
+    assert labels["source"].endswith(f"[{name}]")
 
 
 def test_the_same_operation_isnt_started_twice(api, monkeypatch, wait_until):
@@ -256,7 +258,8 @@ def test_the_router_works_in_another_application_with_its_own_admins(shop, own_a
 def test_before_migrations_the_mounted_router_says_so_and_the_queue_works(own_application, empty_target):
     with own_application(empty_target) as api:
         refused = api.get("/worker/state")
-        assert (refused.status_code, "rowferry migrate" in refused.text) == (503, True)
+        assert refused.status_code == 503
+        assert "rowferry migrate" in refused.text
         assert api.get("/status").json()["gate"]["is_open"] is False
         assert api.get("/queue/tasks").json() == []
 

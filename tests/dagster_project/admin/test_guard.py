@@ -9,11 +9,11 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
 from dagster_project.admin import sign_in
+from dagster_project.admin.accounts import add_admin, list_admins, remove_admin
 from dagster_project.admin.app import create_app
 from dagster_project.admin.guard import Hosts
 from dagster_project.admin.sign_in import base_url, prepare_sign_in
-from table_sync.databases import Databases
-from table_sync.registry.admins import add_admin, list_admins, remove_admin
+from table_sync.planning.databases import Databases
 from tests.dagster_project.admin.serving import API, Server
 
 VERSION = {"query": "{ version }"}

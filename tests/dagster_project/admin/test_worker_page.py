@@ -6,8 +6,9 @@ from fastapi.responses import PlainTextResponse
 from playwright.sync_api import expect
 
 from dagster_project.admin.app import create_app
-from table_sync.passes import PassOptions, run_pass
 from table_sync.registry.leases import leased
+from table_sync.sync.passes import run_pass
+from table_sync.sync.state.options import PassOptions
 from tests.dagster_project.admin.serving import button
 
 MARKUP = "<img src=x onerror=alert(1)>"

@@ -8,7 +8,7 @@ from dagster_project import extras
 from dagster_project.tasks.catalog import Catalog
 from dagster_project.tasks.queue_file import add_task
 from queue_db import QueueWorker
-from table_sync.errors import Refused
+from table_sync.model.errors import Refused
 from tests.dagster_project.tasks.loopback_youtube import API_KEY, api_error, video_id
 
 CHANNEL = ("channel_scrape", {"channel_url": "@boats"})

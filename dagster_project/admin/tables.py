@@ -1,0 +1,24 @@
+"""The console's tables in the schema `rowferry`."""
+
+import sqlalchemy as sa
+
+from table_sync.registry.tables.columns import Moment, id_column, metadata, stamp_column
+
+admins = sa.Table(
+    "admins",
+    metadata,
+    id_column(),
+    sa.Column("name", sa.Text, nullable=False, unique=True),
+    sa.Column("token_hash", sa.Text, nullable=False, unique=True),
+    stamp_column("created_at"),
+)
+
+
+admin_sessions = sa.Table(
+    "admin_sessions",
+    metadata,
+    sa.Column("token_hash", sa.Text, primary_key=True),
+    sa.Column("admin_id", sa.BigInteger, sa.ForeignKey("admins.id", ondelete="CASCADE"), nullable=False),
+    sa.Column("kind", sa.Text, nullable=False),
+    sa.Column("expires_at", Moment, nullable=False),
+)

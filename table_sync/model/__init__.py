@@ -1,0 +1,1 @@
+"""Plain values: names, columns, keys, settings, plans, results and errors."""

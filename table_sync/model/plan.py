@@ -1,0 +1,65 @@
+"""How one worker's two tables fit together."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from table_sync.model.columns import Family, SourceColumn, SourceTable, TargetTable
+from table_sync.model.key_kinds import KeyKind, kind_of
+from table_sync.model.keys import Marks
+from table_sync.model.pairs import Choices, Pair
+from table_sync.model.workers import WorkerSettings
+
+_MICROSECOND_DIGITS = 6
+
+
+@dataclass(frozen=True)
+class Plan:
+    settings: WorkerSettings
+    source: SourceTable
+    target: TargetTable
+    pairs: tuple[Pair, ...]
+    key: tuple[Pair, ...]
+    choices: Choices
+    marks: Marks
+
+    @property
+    def is_mirror(self) -> bool:
+        return self.settings.mode == "mirror"
+
+    @cached_property
+    def key_kind(self) -> KeyKind:
+        return kind_of(self.key, is_mirror=self.is_mirror)
+
+    @property
+    def source_columns(self) -> tuple[SourceColumn, ...]:
+        return tuple(pair.source for pair in self.pairs)
+
+    @property
+    def source_key_is_unique(self) -> bool:
+        return self.source.is_unique(tuple(pair.source.name for pair in self.key))
+
+    @property
+    def target_key(self) -> tuple[str, ...]:
+        return tuple(pair.target.name for pair in self.key)
+
+    @property
+    def basis(self) -> list[object]:
+        """A record of delivered keys means something only while these stay the same."""
+        names = (str(self.source), str(self.target.name), *(pair.source.name for pair in self.key))
+        kind = self.key_kind
+        return [kind.is_ordered_alike, *(name.casefold() for name in names), *kind.spelling]
+
+    @property
+    def merging_key_part(self) -> Pair | None:
+        """A key column in which two of the source's values can become one of the target's."""
+        for pair in self.key:
+            source, target = pair.source, pair.target
+            if source.family is Family.TEXT and (self.choices.strip_nul or target.family is Family.UUID):
+                return pair
+            is_time = target.family in (Family.TIME, Family.TIMESTAMP, Family.INSTANT, Family.DATE)
+            if is_time and (source.scale > _MICROSECOND_DIGITS or (pair.needs_zone and self.choices.dst)):
+                return pair
+        return None
+
+    def with_digests(self) -> "Plan":
+        return replace(self, marks=Marks.DIGEST)

@@ -1,0 +1,71 @@
+"""What the engine reports. The field names are the JSON keys of the commands and the API."""
+
+from datetime import datetime
+
+from pydantic import BaseModel, ConfigDict
+
+from table_sync.model.remedies import Remedy
+from table_sync.model.workers import Status
+
+
+class Report(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+# The figures of a pass that add up over its batches.
+WORK_DONE = ("rows_inserted", "rows_backfilled", "rows_updated", "rows_deleted", "batches", "values_stripped")
+
+
+class PassResult(Report):
+    worker_id: int
+    status: Status
+    error: str | None = None
+    remedies: tuple[Remedy, ...] = ()
+    rows_inserted: int = 0
+    rows_backfilled: int = 0
+    rows_rejected: int = 0
+    rows_updated: int = 0
+    rows_deleted: int = 0
+    batches: int = 0
+    source_row_count: int | None = None
+    target_row_count: int | None = None
+    previous_target_max_pk: int | None = None
+    new_target_max_pk: int | None = None
+    source_max_pk: int | None = None
+    values_stripped: int = 0
+    counts_as_of: datetime | None = None
+    # The pass reached its time limit with rows still to copy.
+    catching_up: bool = False
+
+
+class Preview(Report):
+    source_row_count: int
+    target_row_count: int
+    rows_to_copy: int
+    source_max_pk: int | None
+    target_max_pk: int | None
+    # Set when the counts are sums over ranges: the time of the oldest.
+    counts_as_of: datetime | None = None
+
+
+class Progress(Report):
+    rows: int
+    # The share of the key span that is done, where the key is a number.
+    fraction: float | None = None
+
+
+class Verification(Report):
+    worker_id: int
+    equal: bool
+    missing: int = 0
+    extra: int = 0
+    different: int = 0
+    sample_keys: list[int | str] = []
+    # The same keys, by kind of difference.
+    samples: dict[str, list[int | str]] = {}
+    # How many of the missing rows are simply newer than the last pass.
+    not_yet_copied: int = 0
+    rows_compared: int = 0
+    rows_repaired: int = 0
+    error: str | None = None
+    remedies: tuple[Remedy, ...] = ()

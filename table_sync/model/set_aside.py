@@ -1,0 +1,39 @@
+"""Rows that the target can't hold: found by column, placed in their batch, and stored by key."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from table_sync.model.remedies import Remedy
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+@dataclass(frozen=True)
+class SetAside:
+    key: int | str
+    column: str | None
+    reason: str
+    remedies: tuple[Remedy, ...] = ()
+
+
+@dataclass(frozen=True)
+class SetAsideAt:
+    """A row, by its position in the batch."""
+
+    position: int
+    column: str | None
+    reason: str
+    remedies: tuple[Remedy, ...] = ()
+
+
+@dataclass(frozen=True)
+class SetAsideWhere:
+    # True for each row whose value can't be held exactly; null counts as false.
+    rows: "pa.Array"
+    reason: str
+    remedies: tuple[Remedy, ...] = ()
+
+
+# One column on its way to Postgres. What stands in the values of a row set aside is never written.
+Converted = tuple["pa.Array", list[SetAsideWhere]]

@@ -1,0 +1,70 @@
+"""A worker: its settings, and the figures of its last pass."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from table_sync.model.names import display_name
+from table_sync.model.remedies import Remedy
+
+Mode = Literal["append", "mirror"]
+Gaps = Literal["fill", "leave"]
+Dst = Literal["earlier", "later"]
+Status = Literal["ok", "error"]
+
+
+class WorkerSettings(BaseModel):
+    """A worker's identity and settings: everything that people choose."""
+
+    model_config = ConfigDict(frozen=True)
+
+    source_database: str
+    source_schema: str = "dbo"
+    source_table: str
+    target_schema: str = "public"
+    target_table: str
+    pk_column: str
+    worker_enabled: bool = True
+    interval_seconds: int = 300
+    owner_user_id: str | None = None
+    notify_on_success: bool = False
+    notify_on_error: bool = True
+    mode: Mode = "append"
+    skip_columns: tuple[str, ...] = ()
+    source_timezone: str | None = None
+    from_key: int | None = None
+    gaps: Gaps | None = None
+    dst: Dst | None = None
+    strip_nul: bool = False
+    target_created: bool = False
+
+    @property
+    def source_name(self) -> str:
+        return display_name(self.source_database, self.source_schema, self.source_table)
+
+    @property
+    def target_name(self) -> str:
+        return display_name(self.target_schema, self.target_table)
+
+
+class Worker(WorkerSettings):
+    id: int
+    sealed_at: datetime | None
+    last_run_status: Status | None
+    last_error: str | None
+    last_remedies: tuple[Remedy, ...] = ()
+    last_run_finished_at: datetime | None
+    last_run_id: str | None
+    last_run_started_at: datetime | None
+    last_success_at: datetime | None
+    last_source_row_count: int | None
+    last_target_row_count: int | None
+    last_inserted_count: int | None
+    last_max_pk_source: int | None
+    last_max_pk_target: int | None
+    counts_as_of: datetime | None
+    rows_set_aside: int
+    catching_up: bool
+    created_at: datetime
+    updated_at: datetime

@@ -1,0 +1,1 @@
+"""The whole database, from its plan to the cut-over."""

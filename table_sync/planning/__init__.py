@@ -1,0 +1,1 @@
+"""How two tables pair up, and the connections to them."""

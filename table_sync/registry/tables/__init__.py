@@ -1,0 +1,1 @@
+"""The tables as they are at the newest migration."""

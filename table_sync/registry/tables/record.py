@@ -1,0 +1,61 @@
+"""What was delivered, and what was set aside."""
+
+import sqlalchemy as sa
+from sqlalchemy.dialects.postgresql import ARRAY
+
+from table_sync.registry.tables.columns import (
+    Json,
+    count_column,
+    id_column,
+    metadata,
+    remedies_column,
+    stamp_column,
+    worker_id_column,
+)
+
+# What the record of delivered keys was made for; one row per worker that has a record.
+records = sa.Table(
+    "delivery_records",
+    metadata,
+    worker_id_column(primary_key=True),
+    sa.Column("basis", Json, nullable=False),
+    sa.Column("source_columns", Json, nullable=False),
+    sa.Column("rowversion_floor", sa.BigInteger),
+    sa.Column("reseeded_below", sa.BigInteger),
+)
+
+
+# Each row covers the source's keys above `low` and up to `high`.
+key_ranges = sa.Table(
+    "key_ranges",
+    metadata,
+    id_column(),
+    worker_id_column(),
+    sa.Column("low", Json),
+    sa.Column("high", Json, nullable=False),
+    sa.Column("delivered", sa.LargeBinary, nullable=False),
+    sa.Column("gaps", sa.LargeBinary),
+    sa.Column("fingerprint", sa.Text),
+    count_column("delivered_count"),
+    count_column("gap_count"),
+    count_column("source_count"),
+    count_column("target_count"),
+    sa.Column("unfilled_columns", ARRAY(sa.Text), nullable=False, server_default="{}"),
+    stamp_column("checked_at"),
+    sa.Index("key_ranges_by_worker", "worker_id"),
+)
+
+
+rejected_rows = sa.Table(
+    "rejected_rows",
+    metadata,
+    worker_id_column(primary_key=True),
+    sa.Column("key", sa.Text, primary_key=True),
+    sa.Column("range_id", sa.BigInteger, sa.ForeignKey("key_ranges.id", ondelete="CASCADE"), nullable=False),
+    sa.Column("position", sa.BigInteger, sa.Identity(), nullable=False),
+    sa.Column("column_name", sa.Text),
+    sa.Column("reason", sa.Text, nullable=False),
+    remedies_column("remedies"),
+    stamp_column("first_seen_at"),
+    sa.Index("rejected_rows_by_range", "range_id"),
+)

@@ -1,0 +1,1 @@
+"""The target's tables: their creation, their drift and their constraints."""

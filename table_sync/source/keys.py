@@ -1,0 +1,116 @@
+"""How each kind of key is written into T-SQL, and read back."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from table_sync.model.columns import Family, SourceColumn
+from table_sync.model.key_kinds import KeyKind, NumberKey, TextKey
+from table_sync.model.keys import Key, join_parts, split_parts
+from table_sync.source import expressions
+from table_sync.source.expressions import column_reference
+from table_sync.source.sql import Sql, joined
+from table_sync.values.text import as_text
+
+
+@dataclass(frozen=True)
+class SourceKey(ABC):
+    columns: tuple[SourceColumn, ...]
+
+    @abstractmethod
+    def parameters(self, key: Key) -> list[Sql]:
+        """One per column."""
+
+    @abstractmethod
+    def having(self, keys: Sequence[Key]) -> Sql: ...
+
+    @abstractmethod
+    def array(self, parts: Sequence[pa.Array]) -> pa.Array:
+        """The keys whose columns were read as `selected`."""
+
+    @abstractmethod
+    def highest(self, column: str) -> str:
+        """The aggregate that gives the last key of a page; NULL where there is none."""
+
+    @abstractmethod
+    def place_among(self, values: Sequence[SourceColumn]) -> int | None:
+        """Where a row's own values hold its key as it is, so that it needn't be read twice."""
+
+    @property
+    def selected(self) -> list[str]:
+        return [
+            expressions.exact_text(column)
+            if column.type in expressions.TYPES_WITH_EXACT_TEXT
+            else column_reference(column)
+            for column in self.columns
+        ]
+
+    def compared(self, operator: str, bound: Key) -> Sql:
+        """`>` leaves the bound out and `<` takes it in, as a span does."""
+        values = self.parameters(bound)
+        strict, equal = self._each(operator, values), self._each("=", values)
+        loose = self._each(f"{operator}=", values)
+        condition = strict[-1] if operator == ">" else loose[-1]
+        for position in reversed(range(len(values) - 1)):
+            condition = joined(" OR ", [strict[position], joined(" AND ", [equal[position], condition])])
+        # Repeating the first column on its own lets the server seek.
+        return condition if len(values) == 1 else joined(" AND ", [loose[0], condition])
+
+    def _each(self, operator: str, values: Sequence[Sql]) -> list[Sql]:
+        return [
+            Sql(f"{column_reference(column)} {operator} {value.text}", value.parameters)
+            for column, value in zip(self.columns, values, strict=True)
+        ]
+
+
+class _Number(SourceKey):
+    def parameters(self, key: Key) -> list[Sql]:
+        return [Sql("CAST(? AS bigint)", (key,))]
+
+    def having(self, keys: Sequence[Key]) -> Sql:
+        return Sql(f"{column_reference(self.columns[0])} IN ({', '.join(str(int(key)) for key in keys)})")
+
+    def array(self, parts: Sequence[pa.Array]) -> pa.Array:
+        return parts[0].cast(pa.int64())
+
+    def highest(self, column: str) -> str:
+        return f"MAX({column})"
+
+    def place_among(self, values: Sequence[SourceColumn]) -> int | None:
+        return values.index(self.columns[0]) if self.columns[0] in values else None
+
+
+class _Text(SourceKey):
+    def parameters(self, key: Key) -> list[Sql]:
+        return [
+            Sql(
+                expressions.key_parameter(column),
+                (bytes.fromhex(part.removeprefix("\\x")) if column.family is Family.BINARY else part,),
+            )
+            for column, part in zip(self.columns, split_parts(key), strict=True)
+        ]
+
+    def having(self, keys: Sequence[Key]) -> Sql:
+        rows = [self.parameters(key) for key in keys]
+        if len(self.columns) == 1:
+            listed = joined(", ", [row[0] for row in rows])
+            return Sql(f"{column_reference(self.columns[0])} IN ({listed.text})", listed.parameters)
+        return joined(" OR ", [joined(" AND ", self._each("=", row)) for row in rows])
+
+    def array(self, parts: Sequence[pa.Array]) -> pa.Array:
+        return join_parts([as_text(part) for part in parts])
+
+    def highest(self, column: str) -> str:
+        return "NULL"
+
+    def place_among(self, values: Sequence[SourceColumn]) -> int | None:
+        return None
+
+
+_BY_KIND: dict[type[KeyKind], type[_Number | _Text]] = {NumberKey: _Number, TextKey: _Text}
+
+
+def source_key(kind: KeyKind) -> SourceKey:
+    return _BY_KIND[type(kind)](kind.columns)

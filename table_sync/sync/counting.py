@@ -1,0 +1,38 @@
+"""A pass's last steps: the key's sequence, and the figures of both sides."""
+
+from table_sync.model.keys import Key, Span
+from table_sync.model.results import PassResult
+from table_sync.planning.sides import Sides
+from table_sync.registry.key_ranges import NEVER
+from table_sync.sync.adoption import GAP_REMEDIES, gaps_message
+from table_sync.sync.state.recorder import Recorder
+
+
+def move_key_sequences(sides: Sides) -> None:
+    for pair in sides.plan.key:
+        if sides.target.may_move_sequence(pair):
+            sides.target.move_sequence(pair)
+
+
+def count_rows(sides: Sides, recorder: Recorder, ceiling: Key | None) -> PassResult:
+    plan, target, started_at = sides.plan, sides.target, recorder.lease.started_at
+    ranges = recorder.read_ranges()
+    source_count = sum(each.source_count for each in ranges)
+    target_count = target.count_all(
+        sum(each.target_count for each in ranges),
+        Span(ranges[-1].high if ranges else None),
+        is_small=source_count <= sides.limits.rows_checked_every_pass,
+    )
+    oldest = min((each.checked_at for each in ranges), default=started_at)
+    gap_count = sum(each.gap_count for each in ranges) if plan.settings.gaps is None else 0
+    return PassResult(
+        worker_id=recorder.worker_id,
+        status="error" if gap_count else "ok",
+        error=gaps_message(plan, gap_count) if gap_count else None,
+        remedies=GAP_REMEDIES if gap_count else (),
+        source_row_count=source_count,
+        target_row_count=target_count,
+        source_max_pk=ceiling if isinstance(ceiling, int) else None,
+        new_target_max_pk=target.highest(),
+        counts_as_of=oldest if NEVER < oldest < started_at else None,
+    )

@@ -1,0 +1,1 @@
+"""Changes to keys that the record covers: finding them, and mending them."""

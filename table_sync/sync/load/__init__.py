@@ -1,0 +1,1 @@
+"""New keys, split into ranges."""

@@ -1,0 +1,45 @@
+"""A pass's first step: pairs the columns, follows changes to them, and starts the record if there is none."""
+
+from dataclasses import replace
+
+from table_sync.model.workers import Worker
+from table_sync.planning.databases import Databases
+from table_sync.planning.sides import Sides, read_both, usable_plan
+from table_sync.registry import key_ranges
+from table_sync.registry.key_ranges import Record
+from table_sync.schema import drift
+from table_sync.source.server import Session
+from table_sync.sync.adoption import survey
+from table_sync.sync.state.recorder import Recorder
+from table_sync.target.catalog import read_table
+from table_sync.target.schema import run_statements
+
+
+def match_columns(
+    databases: Databases, worker: Worker, session: Session, recorder: Recorder
+) -> tuple[Sides, Record]:
+    connection = recorder.connection
+    source, target = read_both(session, connection, worker)
+    with connection.begin():
+        record = key_ranges.read_record(connection, worker.id)
+        if record and (
+            statements := drift.statements_to_follow(worker, record.source_columns, source, target)
+        ):
+            run_statements(connection, statements)
+            recorder.lease.renew(connection)
+            target = read_table(connection, target.name)
+    plan = usable_plan(databases, worker, session, source, target)
+    sides = Sides(plan, session, connection, databases.limits)
+    if record is None or record.basis != plan.basis:
+        found = survey(sides)
+        with recorder.recording():
+            record = found.store(connection, worker.id)
+    elif record.source_columns != plan.source_columns:
+        with recorder.recording():
+            unfilled = drift.columns_to_fill(
+                record.source_columns, plan.source_columns, is_own_table=worker.target_created
+            )
+            key_ranges.mark_unfilled(connection, worker.id, unfilled)
+            record = replace(record, source_columns=plan.source_columns)
+            key_ranges.write_record(connection, worker.id, record)
+    return sides, record

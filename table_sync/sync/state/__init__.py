@@ -1,0 +1,1 @@
+"""What lasts for one pass: its options, its figures, and its hold on the record."""

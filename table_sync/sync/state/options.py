@@ -1,0 +1,20 @@
+"""What the caller of a pass asks for."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class PassOptions:
+    # Check every range, not only the newest and a rotating share.
+    full: bool = False
+    # Also bring back rows that were changed in the target or deleted from it.
+    repair: bool = False
+    allow_deletes: bool = False
+    time_limit_seconds: float | None = None
+    # How long to wait for one of the ROWFERRY_MAX_PASSES slots; None is as long as it takes.
+    wait_seconds: float | None = None
+    # Waits for a running pass of the same worker, where others raise.
+    waits_for_holder: bool = False
+    run_id: str | None = None
+    # The caller writes the pass into Dagster's history itself.
+    in_dagster: bool = False

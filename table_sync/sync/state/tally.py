@@ -1,0 +1,72 @@
+"""The figures of a pass, and the limits that end it early."""
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from table_sync.model.errors import RowferryError
+from table_sync.model.limits import Limits
+from table_sync.model.results import Progress
+from table_sync.target.writer import Outcome
+
+
+class OutOfTime(Exception):
+    """Ends a pass early, without an error."""
+
+
+class TooManySetAside(RowferryError):
+    pass
+
+
+@dataclass
+class Tally:
+    """It outlasts the pass's retries, and the pass's threads share it."""
+
+    limits: Limits
+    on_progress: Callable[[Progress], None] | None = None
+    deadline: float | None = None
+    counts: Counter[str] = field(default_factory=Counter)
+    # Grows when the target's statement timeout shows that batches are too large.
+    batch_divisor: int = 1
+    keys_to_cover: int = 0
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    @property
+    def allowance(self) -> int:
+        """How many more rows may be newly set aside."""
+        return max(1, self.limits.most_newly_set_aside - self.counts["newly_set_aside"])
+
+    @property
+    def rows_written(self) -> int:
+        return self.counts["rows_inserted"] + self.counts["rows_updated"] + self.counts["rows_deleted"]
+
+    def batch_rows(self, range_rows: int) -> int:
+        return max(1, range_rows // self.batch_divisor)
+
+    def add(self, **counts: int) -> None:
+        with self._lock:
+            self.counts.update(counts)
+            if self.on_progress is not None:
+                share = (
+                    min(1, self.counts["keys_covered"] / self.keys_to_cover) if self.keys_to_cover else None
+                )
+                self.on_progress(Progress(rows=self.rows_written, fraction=share))
+
+    def add_batch(self, outcome: Outcome, *, is_retry: bool = False, **counts: int) -> None:
+        self.add(
+            batches=1,
+            rows_inserted=outcome.inserted,
+            rows_updated=outcome.updated,
+            values_stripped=outcome.values_stripped,
+            newly_set_aside=0 if is_retry else len(outcome.set_aside),
+            **counts,
+        )
+        if self.counts["newly_set_aside"] >= (most := self.limits.most_newly_set_aside):
+            raise TooManySetAside(f"The pass stopped after {most:,} rows that don't fit.")
+
+    def check_time(self) -> None:
+        """A pass that has written nothing goes on, or it would never get further."""
+        if self.deadline is not None and self.rows_written and time.monotonic() > self.deadline:
+            raise OutOfTime

@@ -1,0 +1,219 @@
+"""Finds every row in which a worker's two tables differ, while both may be written to.
+
+A row is reported only if it still differs at a second look at the end. A mirror also notes each
+row's mark at the start, and passes over rows whose mark has changed since. In append mode no pass
+follows a change, so only rows that commit late are passed over.
+"""
+
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from table_sync.model.keys import (
+    KEY,
+    LARGEST_KEY,
+    Key,
+    Span,
+    among,
+    last_key,
+    listing_of,
+    shown,
+    with_other_marks,
+    without,
+)
+from table_sync.model.results import Progress
+from table_sync.planning.sides import Sides
+from table_sync.source.reader import read_ahead
+from table_sync.target.comparer import Comparison, compare
+from table_sync.target.keys import Integers
+from table_sync.verify.spool import IdentitySpool, ListingSpool
+
+
+@dataclass
+class Found:
+    most_sampled: int
+    count: int = 0
+    sample: list[Key] = field(default_factory=list)
+
+    def add(self, keys: list[Key]) -> None:
+        self.count += len(keys)
+        self.sample += map(shown, keys[: self.room])
+
+    @property
+    def room(self) -> int:
+        return self.most_sampled - len(self.sample)
+
+
+@dataclass
+class Differences:
+    missing: Found
+    extra: Found
+    different: Found
+    not_yet_copied: int = 0
+    rows_compared: int = 0
+
+
+def find_differences(
+    sides: Sides, on_progress: Callable[[Progress], None] | None, *, is_source_still: bool = False
+) -> Differences:
+    """With `is_source_still`, a row that the source changes meanwhile is a difference like any other."""
+    with TemporaryDirectory(prefix="rowferry-") as folder:
+        return _Search(sides, Path(folder), on_progress).run(is_source_still)
+
+
+class _Search:
+    def __init__(self, sides: Sides, folder: Path, on_progress: Callable[[Progress], None] | None) -> None:
+        self._sides, self._folder, self._on_progress = sides, folder, on_progress
+        self._plain = sides.reader.without_marks()
+        most = sides.limits.sample_keys
+        self._found = Differences(missing=Found(most), extra=Found(most), different=Found(most))
+        # The keys that were listed at the start, and that listing.
+        self._watched: Span | None = None
+        self._opening = ListingSpool(folder)
+        self._matched = IdentitySpool(folder / "matched")
+        self._agreeing = IdentitySpool(folder / "agreeing")
+        self._rows_matched = 0
+        self._suspects: list[Key] = []
+        self._source_last = sides.reader.last_key()
+        self._target_highest = sides.target.highest()
+
+    def run(self, is_source_still: bool) -> Differences:
+        self._plain.refuse_null_keys()
+        if self._source_last is not None:
+            if not is_source_still:
+                self._list_opening(self._source_last)
+            self._compare_all(Span(high=self._source_last))
+            self._look_again()
+            self._find_merged()
+        self._find_extra()
+        return self._found
+
+    def _list_opening(self, last: Key) -> None:
+        is_mirror = self._sides.plan.is_mirror
+        self._watched = Span(
+            None if is_mirror else max(int(last) - self._sides.limits.newest_keys_watched, -LARGEST_KEY), last
+        )
+        for listing in self._sides.reader.listings(self._watched, self._sides.limits.batch_rows):
+            self._opening.add(listing)
+
+    def _compare_all(self, span: Span) -> None:
+        first: Key | None = None
+        edges: list[Key] = []
+        with closing(read_ahead(self._plain.pages(span, self._sides.limits.batch_rows))) as pages:
+            for batch in filter(len, (page.batch for page in pages)):
+                comparison = compare(self._sides.target, batch)
+                self._note_matched(comparison)
+                if len(self._suspects) < self._sides.limits.differences_looked_at_again:
+                    self._suspects += _keys_at(batch, sorted(comparison.missing + comparison.different))
+                else:
+                    self._report(_keys_at(batch, comparison.missing), _keys_at(batch, comparison.different))
+                first = batch[KEY][0].as_py() if first is None else first
+                edges.append(last_key(batch))
+                self._show_progress(len(batch), first, edges[-1])
+        if not self._sides.plan.source_key_is_unique:
+            # Raises for a key that repeats, whose second row the next page would have passed over.
+            list(self._plain.look_up(self._sides.plan.key_kind.array(edges)))
+
+    def _look_again(self) -> None:
+        for batch in self._sides.reader.batches(
+            self._sides.plan.key_kind.array(self._suspects), self._sides.limits.batch_rows
+        ):
+            if len(batch := self._unchanged_since_opening(batch)):
+                comparison = compare(self._sides.target, batch)
+                self._report(_keys_at(batch, comparison.missing), _keys_at(batch, comparison.different))
+
+    def _unchanged_since_opening(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        if self._watched is None:
+            return batch
+        then = self._suspects_at_opening
+        if self._sides.plan.is_mirror:
+            return without(among(batch, then[KEY]), with_other_marks(batch, then)[KEY])
+        is_old = pc.less_equal(batch[KEY], self._watched.low)
+        return batch.filter(pc.or_(is_old, pc.is_in(batch[KEY], then[KEY])))
+
+    @cached_property
+    def _suspects_at_opening(self) -> pa.RecordBatch:
+        keys = self._sides.plan.key_kind.array(self._suspects)
+        return pa.concat_batches([listing_of(keys[:0]), *(among(listing, keys) for listing in self._opening)])
+
+    def _find_merged(self) -> None:
+        """Keys that differ only in a seventh digit, say, are one key in Postgres: one of the rows is missing."""
+        target, missing = self._sides.target, self._found.missing
+        for identities in filter(len, self._agreeing.repeats()):
+            self._rows_matched -= len(identities)
+            missing.count += len(identities)
+            if len(sample := identities[: missing.room]):
+                for page in target.pages(Span()):
+                    missing.sample += sorted(target.shown_keys(page, sample).values())
+
+    def _find_extra(self) -> None:
+        plan, target = self._sides.plan, self._sides.target
+        if without_key := target.count_null_keys():
+            self._found.extra = Found(self._sides.limits.sample_keys, without_key, ["NULL"])
+        if plan.key_kind.is_ordered_alike and self._target_highest is None:
+            return
+        span = Span(high=self._target_highest)
+        may_be_equal = plan.target.is_unique(plan.target_key) and not (self._suspects or without_key)
+        if may_be_equal and target.count(span) == self._rows_matched:
+            return
+        unmatched = self._set_unmatched_aside(span)
+        # Rows that the source had at the start, or has by now, were written meanwhile and aren't extra.
+        for listing in (
+            chain(self._opening, self._plain.listings(span, self._sides.limits.batch_rows))
+            if unmatched
+            else ()
+        ):
+            self._matched.add(target.find(listing[KEY])[1])
+        for page, path in unmatched.items():
+            if len(lone := self._matched.lacks(np.load(path))):
+                self._report_extra(page, np.intersect1d(lone, target.identities(page)))
+
+    def _set_unmatched_aside(self, span: Span) -> dict[str, Path]:
+        """By page of the target, a file of the rows that matched no source row."""
+        unmatched = {}
+        for number, page in enumerate(self._sides.target.pages(span)):
+            identities, copies = np.unique(self._sides.target.identities(page), return_counts=True)
+            self._report_extra(page, np.repeat(identities, copies - 1))
+            if len(lone := self._matched.lacks(identities)):
+                unmatched[page] = self._folder / f"unmatched-{number}.npy"
+                np.save(unmatched[page], lone)
+        return unmatched
+
+    def _report_extra(self, page: str, identities: Integers) -> None:
+        extra = self._found.extra
+        extra.count += len(identities)
+        if len(sample := identities[: extra.room]):
+            extra.sample += sorted(self._sides.target.shown_keys(page, sample).values())
+
+    def _note_matched(self, comparison: Comparison) -> None:
+        self._matched.add(comparison.identities)
+        self._rows_matched += len(comparison.identities)
+        if not self._sides.plan.key_kind.is_ordered_alike:
+            self._agreeing.add(comparison.identities[~np.isin(comparison.held, comparison.different)])
+
+    def _report(self, missing: list[Key], different: list[Key]) -> None:
+        self._found.missing.add(missing)
+        self._found.different.add(different)
+        if (highest := self._target_highest) is not None:
+            self._found.not_yet_copied += sum(int(key) > highest for key in missing)
+
+    def _show_progress(self, rows: int, first: Key | None, reached: Key) -> None:
+        self._found.rows_compared += rows
+        if self._on_progress is not None:
+            last, fraction = self._source_last, None
+            if isinstance(first, int) and isinstance(reached, int) and isinstance(last, int):
+                fraction = (reached - first + 1) / (last - first + 1)
+            self._on_progress(Progress(rows=self._found.rows_compared, fraction=fraction))
+
+
+def _keys_at(batch: pa.RecordBatch, positions: list[int]) -> list[Key]:
+    keys: list[Key] = batch[KEY].take(pa.array(positions, pa.int64())).to_pylist()
+    return keys

@@ -1,0 +1,96 @@
+"""Checks everything that a pass depends on, and says what to do about each failure."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import sqlalchemy as sa
+
+from table_sync.model.errors import Refused, RowferryError
+from table_sync.model.keys import Span
+from table_sync.model.remedies import Remedy
+from table_sync.model.results import Report
+from table_sync.model.workers import Worker
+from table_sync.planning.databases import Databases
+from table_sync.planning.pairing import index_advice
+from table_sync.planning.sides import Sides, both_sides
+from table_sync.registry.gate import head_revision, require_open_gate
+from table_sync.registry.workers import list_workers
+from table_sync.source.catalog import server_version
+from table_sync.target import catalog
+from table_sync.workers.setup import refuse_missing_rights
+
+
+class Check(Report):
+    check: str
+    ok: bool
+    detail: str
+    remedies: tuple[Remedy, ...] = ()
+
+
+def attempt(name: str, check: Callable[[], str]) -> Check:
+    try:
+        return Check(check=name, ok=True, detail=check())
+    except RowferryError as error:
+        return Check(check=name, ok=False, detail=str(error), remedies=error.remedies)
+
+
+def check_source(databases: Databases) -> str:
+    with databases.source.session(None) as session:
+        return f"Connected to {server_version(session)}."
+
+
+def check_target(engine: sa.Engine) -> str:
+    with engine.connect() as connection:
+        role = catalog.read_role(connection)
+    return f"Connected to Postgres {role.server_version} as {role.name}."
+
+
+def check_rights(engine: sa.Engine) -> str:
+    with engine.connect() as connection:
+        role = catalog.read_role(connection)
+    if not role.can_keep_own_tables:
+        raise Refused(
+            f"{role.name} can't create tables in the schema rowferry. Grant it CREATE on the database."
+        )
+    if not role.can_make_temporary_tables:
+        raise Refused(f"{role.name} can't make temporary tables. Grant it TEMPORARY on the database.")
+    return f"{role.name} can keep rowferry's tables and make temporary ones."
+
+
+def check_migrations(engine: sa.Engine) -> str:
+    require_open_gate(engine)
+    return f"The schema rowferry is at head ({head_revision()})."
+
+
+def check_workers(databases: Databases) -> Iterator[Check]:
+    for worker in list_workers(databases.target):
+        yield attempt(f"worker {worker.id}", partial(_check_worker, databases, worker))
+
+
+def advice_for(databases: Databases, worker: Worker) -> list[str]:
+    """What will slow this worker down or surprise its owner, though it works."""
+    with both_sides(databases, worker) as sides:
+        return _advice(sides)
+
+
+def _advice(sides: Sides) -> list[str]:
+    stuck = [pair.target.sequence for pair in sides.plan.key if not sides.target.may_move_sequence(pair)]
+    return index_advice(sides.plan) + [
+        f"rowferry can't move the sequence {name} past the copied keys. Grant it USAGE and UPDATE on it."
+        for name in stuck
+    ]
+
+
+def _check_worker(databases: Databases, worker: Worker) -> str:
+    route = f"{worker.source_name} → {worker.target_name}"
+    if worker.sealed_at is not None:
+        return f"{route} is cut over."
+    with both_sides(databases, worker) as sides:
+        next(sides.reader.pages(Span(), 1))
+        with sides.connection.begin():
+            refuse_missing_rights(sides.connection, sides.plan)
+        if worker.last_run_status == "error":
+            raise RowferryError(
+                f"{route} fits, but its last pass failed: {worker.last_error}", *worker.last_remedies
+            )
+        return " ".join([f"{route} fits.", *_advice(sides)])

@@ -1,0 +1,100 @@
+"""After a cut-over, the tables are the application's."""
+
+import pytest
+
+from table_sync.move.cutover import cut_over
+from tests.table_sync.moving import done, ids, load, sync
+
+
+def test_only_equal_tables_are_sealed_and_nothing_touches_them_until_the_undo(source, target, rowferry):
+    for table in "AB":
+        source.execute(
+            f"CREATE TABLE {table} (id int PRIMARY KEY, v int); INSERT {table} VALUES (1, 0), (2, 0)"
+        )
+        load(rowferry, table)
+    source.execute("UPDATE A SET v = 1; INSERT A VALUES (3, 1)")
+    target.execute("UPDATE b SET v = 9 WHERE id = 2")
+
+    outcome = rowferry("cutover", "--all", "--json")
+
+    assert (outcome.code, [(each["equal"], each["sample_keys"]) for each in outcome.json]) == (
+        1,
+        [(True, []), (False, [2])],
+    )
+    target.execute("INSERT INTO a VALUES (4, 9); UPDATE a SET v = 9 WHERE id = 1")
+    source.execute("DELETE A WHERE id = 2")
+    for command in (["sync"], ["verify", "--repair"], ["remove"], ["edit", "--mode", "append"]):
+        refusal = rowferry(*command, "A")
+        assert refusal.code == 2, command
+        assert "was cut over" in refusal.err, command
+    assert rowferry("add", "B", "--target", "a").code == 2
+    done(rowferry("sync", "--all"))
+    done(rowferry("verify", "--all", "--repair"))
+    assert "a: cut over before" in done(rowferry("cutover", "--all")).out
+    assert target.rows("SELECT * FROM a ORDER BY id") == [(1, 9), (2, 1), (3, 1), (4, 9)]
+
+    [worker] = done(rowferry("cutover", "A", "--undo", "--json")).json
+
+    assert (worker["sealed_at"], worker["worker_enabled"]) == (None, False)
+    assert sync(rowferry, "A") == (0, 0, 1)
+    assert ids(target, "a") == [1, 3, 4]
+
+
+@pytest.mark.parametrize(("mode", "kind"), [("append", "int"), ("mirror", "varchar(9)")])
+def test_a_source_that_is_still_written_to_is_not_sealed(source, databases, rowferry, mode, kind):
+    source.execute(f"CREATE TABLE T (id {kind} PRIMARY KEY, v int); INSERT T VALUES ('1', 0), ('3', 0)")
+    load(rowferry, "T", mode=mode)
+
+    for write in (
+        "INSERT T VALUES ('4', 0)",
+        "INSERT T VALUES ('2', 0)",
+        "UPDATE T SET v = 1 WHERE id = '1'",
+    ):
+        sync(rowferry, "T")
+        [result] = cut_over(databases, [1], lambda _, write=write: source.execute(write))
+        assert result.equal is False, write
+        assert "Stop its writers" in result.error, write
+
+    assert rowferry("list", "--json").json[0]["sealed_at"] is None
+
+
+def test_sequences_move_past_every_number_that_the_source_handed_out_and_never_back(source, target, rowferry):
+    tables = {
+        "created": "id int IDENTITY PRIMARY KEY",
+        "decimal_key": "id decimal(18,0) IDENTITY PRIMARY KEY",
+        "not_the_key": "id int IDENTITY, k uniqueidentifier PRIMARY KEY DEFAULT NEWID()",
+        "serials": "id int IDENTITY PRIMARY KEY",
+        "unowned": "id int IDENTITY PRIMARY KEY",
+        "ahead": "id int IDENTITY PRIMARY KEY",
+        "unused": "id int IDENTITY PRIMARY KEY",
+    }
+    for table, key in tables.items():
+        source.execute(f"CREATE TABLE {table} ({key}, v varchar(9))")
+        if table != "unused":
+            source.execute(f"INSERT {table} (v) VALUES ('a'), ('b'), ('c'); DELETE {table} WHERE id = 3")
+    target.execute(
+        "CREATE SEQUENCE numbers; CREATE SEQUENCE labels;"
+        "CREATE TABLE serials (id serial PRIMARY KEY, v text DEFAULT 'No. ' || nextval('labels'));"
+        "CREATE TABLE unowned (id int PRIMARY KEY DEFAULT nextval('numbers'), v text);"
+        "CREATE TABLE ahead (id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY, v text);"
+        "ALTER TABLE ahead ALTER id RESTART WITH 5000"
+    )
+    done(rowferry("add-all", source.database, "--create"))
+
+    done(rowferry("cutover", "--all"))
+
+    target.execute("ALTER TABLE not_the_key ALTER k SET DEFAULT gen_random_uuid()")
+    next_ids = {table: target.value(f"INSERT INTO {table} DEFAULT VALUES RETURNING id") for table in tables}
+    assert next_ids == dict.fromkeys(tables, 4) | {"ahead": 5000, "unused": 1}
+
+
+def test_a_sequence_that_ends_too_early_holds_up_the_cut_over(source, target, rowferry):
+    source.execute("CREATE TABLE T (id bigint PRIMARY KEY); INSERT T VALUES (3000000000)")
+    target.execute("CREATE TABLE t (id serial PRIMARY KEY); ALTER TABLE t ALTER id TYPE bigint")
+    done(rowferry("add", "T"))
+
+    [result] = rowferry("cutover", "T", "--json").json
+
+    target.execute(result["error"].partition("Run: ")[2])
+    done(rowferry("cutover", "T"))
+    assert target.value("INSERT INTO t DEFAULT VALUES RETURNING id") == 3_000_000_001
