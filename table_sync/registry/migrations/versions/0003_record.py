@@ -1,0 +1,8 @@
+"""Let the record hold what witnesses said."""
+
+revision = "0003"
+down_revision = "0002"
+
+
+def upgrade() -> None:
+    pass

@@ -1,0 +1,8 @@
+"""Keep what was carried over of each schema."""
+
+revision = "0005"
+down_revision = "0004"
+
+
+def upgrade() -> None:
+    pass

@@ -1,0 +1,8 @@
+"""Keep exclusions, proofs and cut-overs."""
+
+revision = "0006"
+down_revision = "0005"
+
+
+def upgrade() -> None:
+    pass

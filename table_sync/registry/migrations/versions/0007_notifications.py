@@ -1,0 +1,8 @@
+"""Let notifications fold."""
+
+revision = "0007"
+down_revision = "0006"
+
+
+def upgrade() -> None:
+    pass
