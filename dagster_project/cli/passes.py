@@ -49,6 +49,9 @@ def sync(
     ] = False,
     full: Annotated[bool, typer.Option("--full", help="Check all of a large table now.")] = False,
     allow_deletes: AllowDeletesFlag = False,
+    new_source: Annotated[
+        bool, typer.Option("--new-source", help="Follow a source that holds other or older data than before.")
+    ] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Run one pass of each worker, parents before children."""
@@ -57,12 +60,12 @@ def sync(
     from table_sync.sync.passes import refuse_sealed, run_pass
     from table_sync.sync.state.options import PassOptions
 
+    options = PassOptions(full=full, allow_deletes=allow_deletes, new_source=new_source)
+
     def one_pass(worker: "Worker") -> PassResult:
         try:
             with progress_bar(worker.source_name) as show:
-                result = run_pass(
-                    databases, worker.id, PassOptions(full=full, allow_deletes=allow_deletes), show
-                )
+                result = run_pass(databases, worker.id, options, show)
         except (PassRunning, NotFound) as error:
             result = PassResult(
                 worker_id=worker.id, status="error", error=str(error), remedies=error.remedies

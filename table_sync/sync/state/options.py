@@ -10,6 +10,10 @@ class PassOptions:
     # Also bring back rows that were changed in the target or deleted from it.
     repair: bool = False
     allow_deletes: bool = False
+    # With `allow_deletes`: the consent covers this many rows. None is any number.
+    most_deletes: int | None = None
+    # The source holds other or older data than the record knows, and that is meant.
+    new_source: bool = False
     time_limit_seconds: float | None = None
     # How long to wait for one of the ROWFERRY_MAX_PASSES slots; None is as long as it takes.
     wait_seconds: float | None = None
