@@ -1,0 +1,176 @@
+"""A whole source database as its catalogue describes it. Never stored, so it can change freely.
+
+A definition is T-SQL as the server keeps it, or None where the login couldn't read it.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+from table_sync.model.columns import SourceTable, TableName
+from table_sync.model.remedies import Remedy
+
+
+@dataclass(frozen=True)
+class Default:
+    name: str
+    column: str
+    # For one bound with sp_bindefault, a whole `create default … as …`.
+    definition: str | None
+    is_bound: bool = False
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    definition: str | None
+    # Whether the server has tested every row against it.
+    is_trusted: bool = True
+    is_disabled: bool = False
+
+
+@dataclass(frozen=True)
+class Computed:
+    column: str
+    definition: str | None
+    is_persisted: bool = False
+
+
+@dataclass(frozen=True)
+class Identity:
+    column: str
+    seed: int
+    step: int
+    # None until the first row is inserted.
+    last_value: int | None = None
+
+
+@dataclass(frozen=True)
+class Index:
+    name: str
+    columns: tuple[str, ...]
+    descending: tuple[bool, ...]
+    included: tuple[str, ...] = ()
+    is_primary_key: bool = False
+    is_unique: bool = False
+    is_filtered: bool = False
+    filter: str | None = None
+    # CLUSTERED and NONCLUSTERED are B-trees; the others have no counterpart in Postgres.
+    kind: str = "NONCLUSTERED"
+
+
+@dataclass(frozen=True)
+class ForeignKey:
+    name: str
+    columns: tuple[str, ...]
+    # None, with no columns, where the login can't see that table.
+    parent: TableName | None
+    parent_columns: tuple[str, ...]
+    on_delete: str = "NO ACTION"
+    on_update: str = "NO ACTION"
+    is_disabled: bool = False
+    is_trusted: bool = True
+
+
+@dataclass(frozen=True)
+class TableDesign:
+    # Its columns, and what a pass needs of its indexes.
+    table: SourceTable
+    # Both are the server's estimates, and None where it gives none.
+    rows: int | None = None
+    bytes: int | None = None
+    indexes: tuple[Index, ...] = ()
+    foreign_keys: tuple[ForeignKey, ...] = ()
+    defaults: tuple[Default, ...] = ()
+    checks: tuple[Check, ...] = ()
+    computed: tuple[Computed, ...] = ()
+    identity: Identity | None = None
+    description: str | None = None
+    column_descriptions: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def name(self) -> TableName:
+        return self.table.name
+
+
+@dataclass(frozen=True)
+class View:
+    table: SourceTable
+    # The whole `CREATE VIEW … AS …`, as it was typed.
+    definition: str | None
+
+    @property
+    def name(self) -> TableName:
+        return self.table.name
+
+
+@dataclass(frozen=True)
+class SourceSequence:
+    name: TableName
+    # As T-SQL names it, such as bigint or decimal.
+    type: str
+    start: int
+    step: int
+    minimum: int
+    maximum: int
+    cycles: bool
+    # The last value given out, or `start` while none has been.
+    current: int
+    # None before SQL Server 2017, which doesn't tell the two apart.
+    is_used: bool | None = None
+
+
+@dataclass(frozen=True)
+class Routine:
+    """Code that someone has to move by hand. A rule is the forerunner of a check."""
+
+    kind: Literal["procedure", "function", "trigger", "rule"]
+    name: TableName
+    definition: str | None
+    # The table of a trigger.
+    table: TableName | None = None
+
+
+@dataclass(frozen=True)
+class Hidden:
+    """Tables or rows that exist, or may exist, and that the login doesn't get."""
+
+    message: str
+    remedies: tuple[Remedy, ...] = ()
+    # None where it concerns the whole database.
+    table: TableName | None = None
+
+
+@dataclass(frozen=True)
+class Design:
+    database: str
+    collation: str | None = None
+    tables: tuple[TableDesign, ...] = ()
+    views: tuple[View, ...] = ()
+    sequences: tuple[SourceSequence, ...] = ()
+    routines: tuple[Routine, ...] = ()
+    hidden: tuple[Hidden, ...] = ()
+    # Whether the login has VIEW DEFINITION on the database. Without it, routines and sequences aren't even listed.
+    may_read_definitions: bool = True
+    # The statement that gives it that right.
+    grant_definitions: str = ""
+
+    def table(self, name: TableName) -> TableDesign | None:
+        return next((table for table in self.tables if table.name == name), None)
+
+    def view(self, name: TableName) -> View | None:
+        return next((view for view in self.views if view.name == name), None)
+
+    @property
+    def unreadable(self) -> list[tuple[str, str]]:
+        """The kind and name of each object whose definition is missing."""
+        return [(kind, name) for kind, name, definition in self._definitions() if definition is None]
+
+    def _definitions(self) -> Iterator[tuple[str, str, str | None]]:
+        for table in self.tables:
+            yield from (("default", f"{table.name}.{d.column}", d.definition) for d in table.defaults)
+            yield from (("check", f"{table.name}.{c.name}", c.definition) for c in table.checks)
+            yield from (("computed", f"{table.name}.{c.column}", c.definition) for c in table.computed)
+            yield from (("index", f"{table.name}.{i.name}", i.filter) for i in table.indexes if i.is_filtered)
+        yield from (("view", str(view.name), view.definition) for view in self.views)
+        yield from ((routine.kind, str(routine.name), routine.definition) for routine in self.routines)
