@@ -13,9 +13,9 @@ from dagster_project.resources.youtube import YouTubeResource
 from dagster_project.settings import load_settings
 from dagster_project.tasks.catalog import Catalog
 from dagster_project.tasks.queue_file import Upkeep
-from dagster_project.tasks.scraped_videos import Scrape, load_scrape
-from dagster_project.tasks.scrapes import SCRAPE_TYPE_NAMES
-from dagster_project.tasks.video import Video
+from dagster_project.tasks.youtube.scraped_videos import Scrape, load_scrape
+from dagster_project.tasks.youtube.scrapes import SCRAPE_TYPE_NAMES
+from dagster_project.tasks.youtube.video import Video
 from queue_db import Outcome, QueueWorker, TaskDetail
 from table_sync.registry.gate import require_open_gate
 

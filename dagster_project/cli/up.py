@@ -11,6 +11,7 @@ import typer
 from dagster_project.cli.output import say
 from dagster_project.extras import require_extra
 from dagster_project.settings import load_settings
+from table_sync.model.errors import Refused
 
 
 def up(
@@ -37,6 +38,20 @@ def agent(
         from dagster_project.deployment.cluster.agent import join
 
         join(load_settings(), name, stop, say)
+
+
+def switch_on(
+    sensor: Annotated[str, typer.Argument(metavar="SENSOR", help="due_workers or queued_tasks.")],
+) -> None:
+    """Switch a sensor on again that was switched off in Dagster's UI."""
+    from dagster_project.deployment.sensor_switches import WHILE_OFF, check_sensor
+    from dagster_project.deployment.sensor_switches import switch_on as switch
+
+    name = sensor.strip().lower().replace("-", "_")
+    if name not in WHILE_OFF:
+        raise Refused(f"There is no sensor {sensor[:200]!r} to switch on. Use {' or '.join(WHILE_OFF)}.")
+    switch(load_settings(), name)
+    say(check_sensor(load_settings(), name))
 
 
 @contextmanager

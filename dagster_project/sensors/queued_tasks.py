@@ -9,7 +9,7 @@ from dagster_project.deployment.heartbeat import is_silent
 from dagster_project.resources.databases import TargetResource
 from dagster_project.resources.migration_gate import MigrationGate
 from dagster_project.resources.task_queue import TaskQueueResource
-from dagster_project.tasks.scrapes import SCRAPE_TYPE_NAMES
+from dagster_project.tasks.youtube.scrapes import SCRAPE_TYPE_NAMES
 
 # What fails a whole run, such as a full disk, would fail the next one a few seconds later too.
 PAUSE_AFTER_FAILURE = timedelta(minutes=1)

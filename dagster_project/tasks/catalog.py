@@ -5,8 +5,8 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from dagster_project.tasks.scrapes import scrape_types
 from dagster_project.tasks.task_type import TaskType
+from dagster_project.tasks.youtube.scrapes import scrape_types
 from queue_db import PermanentError, Progress, Task
 from table_sync.model.errors import Refused
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from dagster_project.settings import Settings
 from dagster_project.tasks.catalog import Catalog
-from dagster_project.tasks.scrapes import SCRAPE_TYPE_NAMES
+from dagster_project.tasks.youtube.scrapes import SCRAPE_TYPE_NAMES
 from queue_db import RETENTION, InvalidRequest, QueueError, TaskNotFound, TaskQueue
 from table_sync.model.errors import NotFound, Refused, RowferryError
 

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import TypeAdapter
 
-from dagster_project.tasks.video import Video, watch_url
-from dagster_project.tasks.youtube_limits import quota_spent, rate_limited
-from dagster_project.tasks.youtube_pages import ScrapeError
+from dagster_project.tasks.youtube.limits import quota_spent, rate_limited
+from dagster_project.tasks.youtube.pages import ScrapeError
+from dagster_project.tasks.youtube.video import Video, watch_url
 from queue_db import PermanentError, Progress
 
 if TYPE_CHECKING:

@@ -6,8 +6,8 @@ from urllib.parse import quote, unquote, urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-from dagster_project.tasks import youtube_api, youtube_pages
 from dagster_project.tasks.task_type import TaskType
+from dagster_project.tasks.youtube import api, pages
 
 SCRAPE_TYPE_NAMES = ("channel_scrape", "keyword_search", "trending_scrape")
 
@@ -95,17 +95,17 @@ def scrape_types(api_key: str | None) -> list[TaskType[Any]]:
         TaskType(
             channel,
             ChannelScrape,
-            lambda task, progress: youtube_pages.channel_videos(task.channel_url, task.top_n, progress),
+            lambda task, progress: pages.channel_videos(task.channel_url, task.top_n, progress),
         ),
         TaskType(
             search,
             KeywordSearch,
-            lambda task, progress: youtube_pages.search_videos(task.query, task.top_n, progress),
+            lambda task, progress: pages.search_videos(task.query, task.top_n, progress),
         ),
         TaskType(
             trending,
             TrendingScrape,
-            lambda task, progress: youtube_api.most_popular(
+            lambda task, progress: api.most_popular(
                 api_key, task.region, task.category, task.top_n, progress
             ),
         ),

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from dagster_project.extras import require_extra
-from dagster_project.tasks.video import Video, watch_url
-from dagster_project.tasks.youtube_limits import rate_limited
+from dagster_project.tasks.youtube.limits import rate_limited
+from dagster_project.tasks.youtube.video import Video, watch_url
 from queue_db import PermanentError, Progress
 
 # yt-dlp has no error classes for these, only YouTube's wording or its own.

@@ -1,0 +1,1 @@
+"""The YouTube task types, and the table that their results are loaded into."""
