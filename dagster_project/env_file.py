@@ -2,6 +2,7 @@
 
 import difflib
 import io
+import re
 from collections.abc import Collection
 from pathlib import Path
 
@@ -35,11 +36,17 @@ def read_env_file(path: Path, fields: Collection[str]) -> dict[str, str]:
     return {field: value for field, value in values.items() if value}
 
 
+def named_source(field: str) -> str | None:
+    """The server that a field such as `source_url_erp` is the URL of."""
+    found = re.fullmatch(r"source_url_([a-z0-9_]+)", field)
+    return found and found[1]
+
+
 def _field(path: Path, binding: Binding, name: str, fields: Collection[str]) -> str:
     field = name.removeprefix(PREFIX).lower()
     if binding.value is None:
         raise _bad_line(path, binding, "Write it as NAME=value.")
-    if field not in fields:
+    if field not in fields and not named_source(field):
         # The name itself isn't shown: on a mangled line, it can run into a password.
         guesses = [
             f" Is it {PREFIX}{guess.upper()}?" for guess in difflib.get_close_matches(field, fields, n=1)

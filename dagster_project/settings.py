@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import platformdirs
-from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic import Field, PrivateAttr, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from dagster_project.env_file import PREFIX, read_env_file
+from dagster_project.env_file import PREFIX, named_source, read_env_file
 from table_sync.model.errors import Refused
 
 if TYPE_CHECKING:
@@ -29,6 +29,7 @@ class Settings(BaseSettings):
     webhook_url: SecretStr | None = None
     youtube_api_key: SecretStr | None = None
     max_passes: int = Field(default=4, ge=1)
+    source_share: float = Field(default=0.25, gt=0, le=64)
     max_starts_per_tick: int = Field(default=20, ge=1)
     lock_timeout_seconds: int = Field(default=10, ge=1)
     read_timeout_seconds: int = Field(default=120, ge=1)
@@ -37,6 +38,9 @@ class Settings(BaseSettings):
     keep_failed_runs_hours: float = Field(default=168, gt=0, le=1_000_000)
     broker_url: SecretStr | None = None
     dagster_storage_url: SecretStr | None = None
+
+    # By server, from the settings whose names go on after ROWFERRY_SOURCE_URL_.
+    _named_source_urls: dict[str, SecretStr] = PrivateAttr(default_factory=dict)
 
     @field_validator("home")
     @classmethod
@@ -58,6 +62,8 @@ class Settings(BaseSettings):
         return Databases(
             source_url=_revealed(self.source_url),
             target_url=_revealed(self.target_url),
+            named_source_urls={name: url.get_secret_value() for name, url in self._named_source_urls.items()},
+            source_share=self.source_share,
             source_timezone=self.source_timezone,
             webhook_url=_revealed(self.webhook_url),
             max_passes=self.max_passes,
@@ -72,11 +78,18 @@ def load_settings() -> Settings:
     values: dict[str, Any] = {
         field: value for field, value in from_file.items() if PREFIX + field.upper() not in from_environment
     }
+    named = {
+        field: values.pop(field) for field in list(values) if named_source(field)
+    } | {name.removeprefix(PREFIX).lower(): os.environ[name] for name in os.environ if name.startswith(PREFIX) and os.environ[name]}
     try:
-        return Settings(**values)
+        settings = Settings(**values)
     except ValidationError as error:
         problem = error.errors()[0]
         raise Refused(f"ROWFERRY_{str(problem['loc'][0]).upper()} is wrong: {problem['msg']}.") from None
+    settings._named_source_urls = {
+        server: SecretStr(url) for field, url in named.items() if (server := named_source(field))
+    }
+    return settings
 
 
 def _revealed(secret: SecretStr | None) -> str | None:

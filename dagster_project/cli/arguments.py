@@ -1,6 +1,5 @@
 """Arguments that several commands share, and what they stand for."""
 
-import re
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Annotated
@@ -24,12 +23,6 @@ AllowDeletesFlag = Annotated[
     bool, typer.Option("--allow-deletes", help="Confirm a large or cascading delete that a pass stopped at.")
 ]
 
-_SECONDS_PER_UNIT = {
-    **dict.fromkeys(("", "s", "sec", "secs", "second", "seconds"), 1),
-    **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60),
-    **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600),
-    **dict.fromkeys(("d", "day", "days"), 86_400),
-}
 
 
 @contextmanager
@@ -64,13 +57,3 @@ def chosen_workers(
     )
 
 
-def parse_interval(text: str) -> int:
-    """Reads `300`, `5m`, `1.5h` or `1h 30min` as seconds."""
-    part = r"(\d{1,12}(?:\.\d{1,2})?)(?![\d.])\s*([a-z]*)\s*"
-    written = text.strip().lower()
-    parts = re.findall(part, written) if re.fullmatch(f"(?:{part})+", written) else []
-    if not parts or any(unit not in _SECONDS_PER_UNIT or (not unit and len(parts) > 1) for _, unit in parts):
-        raise Refused(
-            f"Can't read the interval {text!r}. Write a positive number of seconds, or 5m, 2h or 1d."
-        )
-    return round(sum(float(number) * _SECONDS_PER_UNIT[unit] for number, unit in parts))

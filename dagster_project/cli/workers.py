@@ -10,9 +10,10 @@ from dagster_project.cli.arguments import (
     WorkerName,
     migrated_databases,
     named_worker,
-    parse_interval,
 )
 from dagster_project.cli.output import JsonFlag, print_json, print_table, say, warn
+from dagster_project.cli.worker_options import CreateFlag, with_worker_options
+from table_sync.model.written import parse_interval
 from dagster_project.wording import worded
 from table_sync.model.names import split_list, split_name
 
@@ -59,22 +60,14 @@ Mode = Annotated[
 ]
 
 
+@with_worker_options(for_one_table=True)
 def add(
     source: Annotated[
         str, typer.Argument(help="The table or view, as db.schema.table, schema.table or table.")
     ],
-    target: Target = None,
-    pk: Pk = None,
-    every: Every = None,
-    create: Create = False,
+    changes: "WorkerChanges",
+    create: CreateFlag = False,
     dry_run: DryRunFlag = False,
-    skip_columns: SkipColumns = None,
-    source_timezone: Zone = None,
-    from_key: FromKey = None,
-    gaps: Gaps = None,
-    dst: Dst = None,
-    strip_nul: StripNul = None,
-    mode: Mode = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Add a worker for one table."""
@@ -84,10 +77,7 @@ def add(
     names = dict(
         zip(("source_database", "source_schema", "source_table"), split_name(source, 3), strict=True)
     )
-    options = {"source_timezone": source_timezone, "from_key": from_key, "strip_nul": strip_nul}
-    changes = changes_from(
-        target, every, skip_columns, pk_column=pk, gaps=gaps, dst=dst, mode=mode, **options, **names
-    )
+    changes = changes.model_copy(update=names)
     with migrated_databases() as databases:
         if dry_run:
             statements = statements_to_add(databases, changes, create)
@@ -102,28 +92,16 @@ def add(
             warn(advice)
 
 
+@with_worker_options(for_one_table=True)
 def edit(
     name: WorkerName,
-    target: Target = None,
-    pk: Pk = None,
-    every: Every = None,
-    create: Create = False,
-    skip_columns: SkipColumns = None,
-    source_timezone: Zone = None,
-    from_key: FromKey = None,
-    gaps: Gaps = None,
-    dst: Dst = None,
-    strip_nul: StripNul = None,
-    mode: Mode = None,
+    changes: "WorkerChanges",
+    create: CreateFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Change a worker. Options that are left out keep their values."""
     from table_sync.workers.setup import edit_worker
 
-    options = {"source_timezone": source_timezone, "from_key": from_key, "strip_nul": strip_nul}
-    changes = changes_from(
-        target, every, skip_columns, pk_column=pk, gaps=gaps, dst=dst, mode=mode, **options
-    )
     with migrated_databases() as databases:
         _show(edit_worker(databases, named_worker(databases, name).id, changes, create), "Changed", as_json)
 
@@ -198,7 +176,7 @@ def _show(worker: "Worker", verb: str, as_json: bool) -> None:
 
 
 def _mode(worker: "Worker") -> str:
-    return "inserts only" if worker.mode == "append" else "mirror"
+    return "inserts only" if worker.mode == "append" else worker.mode
 
 
 def _row(worker: "Worker") -> list[object]:

@@ -8,9 +8,12 @@ from pydantic import BaseModel, ConfigDict
 from table_sync.model.names import display_name
 from table_sync.model.remedies import Remedy
 
-Mode = Literal["append", "mirror"]
+Mode = Literal["append", "mirror", "snapshot"]
 Gaps = Literal["fill", "leave"]
 Dst = Literal["earlier", "later"]
+Text = Literal["source", "exact"]
+Names = Literal["snake", "keep"]
+Times = Literal["keep", "cut"]
 Status = Literal["ok", "error"]
 
 
@@ -19,11 +22,14 @@ class WorkerSettings(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
+    # The name of a further SQL Server, in lower case. Blank for the installation's main one.
+    source_server: str = ""
     source_database: str
     source_schema: str = "dbo"
     source_table: str
     target_schema: str = "public"
     target_table: str
+    # Blank for a snapshot.
     pk_column: str
     worker_enabled: bool = True
     interval_seconds: int = 300
@@ -37,11 +43,21 @@ class WorkerSettings(BaseModel):
     gaps: Gaps | None = None
     dst: Dst | None = None
     strip_nul: bool = False
+    row_filter: str | None = None
+    # The target's names and types, by source column.
+    column_names: dict[str, str] = {}
+    column_types: dict[str, str] = {}
+    changed_column: str | None = None
+    text: Text = "source"
+    names: Names = "snake"
+    times: Times = "keep"
     target_created: bool = False
 
     @property
     def source_name(self) -> str:
-        return display_name(self.source_database, self.source_schema, self.source_table)
+        """As in `Shop.dbo.Orders`, or `erp:Shop.dbo.Orders` on a further server."""
+        table = display_name(self.source_database, self.source_schema, self.source_table)
+        return f"{self.source_server}:{table}" if self.source_server else table
 
     @property
     def target_name(self) -> str:
@@ -61,9 +77,13 @@ class Worker(WorkerSettings):
     last_source_row_count: int | None
     last_target_row_count: int | None
     last_inserted_count: int | None
+    last_updated_count: int | None = None
+    last_deleted_count: int | None = None
     last_max_pk_source: int | None
     last_max_pk_target: int | None
     counts_as_of: datetime | None
+    # The target has every change from before this moment.
+    checked_as_of: datetime | None = None
     rows_set_aside: int
     catching_up: bool
     created_at: datetime

@@ -6,11 +6,13 @@ from pydantic import BaseModel, ConfigDict
 
 from table_sync.model.errors import Refused
 from table_sync.model.keys import LARGEST_KEY
-from table_sync.model.workers import Dst, Gaps, Mode, WorkerSettings
+from table_sync.model.servers import server_name, url_setting
+from table_sync.model.workers import Dst, Gaps, Mode, Names, Text, Times, WorkerSettings
 from table_sync.values.times import find_zone
 
 LONGEST_INTERVAL_SECONDS = 366 * 86_400
 _LONGEST_NAME = 1000
+_LONGEST_FILTER = 10_000
 
 
 class WorkerChanges(BaseModel):
@@ -18,6 +20,7 @@ class WorkerChanges(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
+    source_server: str | None = None
     source_database: str | None = None
     source_schema: str | None = None
     source_table: str | None = None
@@ -36,6 +39,13 @@ class WorkerChanges(BaseModel):
     gaps: Gaps | None = None
     dst: Dst | None = None
     strip_nul: bool | None = None
+    row_filter: str | None = None
+    column_names: dict[str, str] | None = None
+    column_types: dict[str, str] | None = None
+    changed_column: str | None = None
+    text: Text | None = None
+    names: Names | None = None
+    times: Times | None = None
 
 
 def new_settings(changes: WorkerChanges, default_database: str | None) -> WorkerSettings:
@@ -44,7 +54,7 @@ def new_settings(changes: WorkerChanges, default_database: str | None) -> Worker
     database = changes.source_database or default_database
     if not database:
         raise Refused(
-            "ROWFERRY_SOURCE_URL names no database, so write the table as database.schema.table.",
+            f"{url_setting(changes.source_server)} names no database, so write the table as database.schema.table.",
             "source_database",
         )
     return _settings(
@@ -63,15 +73,19 @@ def differences(old: WorkerSettings, new: WorkerSettings) -> dict[str, object]:
 def _settings(base: dict[str, Any], changes: WorkerChanges) -> WorkerSettings:
     given = changes.model_dump(exclude_unset=True)
     for name, value in list(given.items()):
-        texts = value if isinstance(value, tuple) else [value] if isinstance(value, str) else []
-        if any("\0" in text or len(text) > _LONGEST_NAME or not _is_unicode(text) for text in texts):
-            raise Refused(f"{name} must be text of at most {_LONGEST_NAME:,} characters, without NUL.", name)
-        if name == "pk_column":
+        _refuse_bad_text(name, value)
+        if name == "source_server":
+            given[name] = server_name(value)
+        elif name == "pk_column":
             given[name] = value or ""
         elif value is None or value == "":
             given[name] = None
             if WorkerSettings.model_fields[name].default is not None:
                 del given[name]
+    if (base | given).get("mode") == "snapshot":
+        if given.get("pk_column"):
+            raise Refused("A snapshot copies the table without a key, so name none.", "pk_column")
+        given["pk_column"] = ""
     settings = WorkerSettings(**(base | given))
     if not 1 <= settings.interval_seconds <= LONGEST_INTERVAL_SECONDS:
         raise Refused("The interval must be at least 1 second, and at most a year.", "interval_seconds")
@@ -80,6 +94,14 @@ def _settings(base: dict[str, Any], changes: WorkerChanges) -> WorkerSettings:
     if given.get("source_timezone"):
         return settings.model_copy(update={"source_timezone": find_zone(given["source_timezone"]).key})
     return settings
+
+
+def _refuse_bad_text(name: str, value: object) -> None:
+    longest = _LONGEST_FILTER if name == "row_filter" else _LONGEST_NAME
+    parts = [*value, *value.values()] if isinstance(value, dict) else value
+    for text in parts if isinstance(parts, list | tuple) else [parts]:
+        if isinstance(text, str) and ("\0" in text or len(text) > longest or not _is_unicode(text)):
+            raise Refused(f"{name} must be text of at most {longest:,} characters, without NUL.", name)
 
 
 def _is_unicode(text: str) -> bool:

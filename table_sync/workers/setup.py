@@ -9,6 +9,7 @@ from table_sync.model.errors import Refused
 from table_sync.model.keys import Span
 from table_sync.model.plan import Plan
 from table_sync.model.remedies import by_action, by_setting
+from table_sync.model.servers import server_name
 from table_sync.model.workers import Worker, WorkerSettings
 from table_sync.planning.databases import Databases
 from table_sync.planning.pairing import with_source_names
@@ -39,7 +40,7 @@ _NEEDS_NO_TABLES = {
 def add_worker(databases: Databases, changes: WorkerChanges, create: bool = False) -> Worker:
     """With `create`, makes the target table unless it exists."""
     require_open_gate(databases.target)
-    settings = new_settings(changes, databases.default_database)
+    settings = new_settings(changes, databases.database_of(server_name(changes.source_server)))
     with connected(databases, settings) as (session, connection):
         keeps_name = bool(changes.target_table)
         return Setup(databases, session, connection).save(settings, create=create, keeps_name=keeps_name)
@@ -47,7 +48,7 @@ def add_worker(databases: Databases, changes: WorkerChanges, create: bool = Fals
 
 def statements_to_add(databases: Databases, changes: WorkerChanges, create: bool = False) -> list[str]:
     """The DDL that `add_worker` would run. Changes nothing."""
-    settings = new_settings(changes, databases.default_database)
+    settings = new_settings(changes, databases.database_of(server_name(changes.source_server)))
     with connected(databases, settings) as (session, connection):
         setup = Setup(databases, session, connection)
         settings, source, has_target = setup.look_up(settings)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from dagster_project.cli.arguments import parse_interval
+from table_sync.model.written import parse_interval
 from table_sync.model.errors import Refused
 
 ROWFERRY = Path(sys.executable).with_name("rowferry")

@@ -1,0 +1,24 @@
+"""The names of SQL Servers. The main one has a blank name."""
+
+import re
+
+from table_sync.model.errors import Refused
+
+SOURCE_URL = "ROWFERRY_SOURCE_URL"
+
+
+def server_name(written: str | None) -> str:
+    """The name as it is stored."""
+    name = (written or "").strip().lower()
+    if not re.fullmatch(r"[a-z0-9_]{0,64}", name):
+        raise Refused(
+            f"A source's name is the end of its setting, as erp is of {url_setting('erp')}. "
+            "It has only letters, digits and underscores.",
+            "source_server",
+        )
+    return name
+
+
+def url_setting(server: str | None) -> str:
+    """The setting that holds the server's URL."""
+    return f"{SOURCE_URL}_{server.upper()}" if server else SOURCE_URL
