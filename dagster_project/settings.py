@@ -1,8 +1,9 @@
 """Settings, from the environment and then from a `.env` file."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import platformdirs
 from pydantic import Field, PrivateAttr, SecretStr, ValidationError, field_validator
@@ -10,6 +11,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from dagster_project.env_file import PREFIX, named_source, read_env_file
 from table_sync.model.errors import Refused
+from table_sync.model.servers import server_name
 
 if TYPE_CHECKING:
     from table_sync.planning.databases import Databases
@@ -47,6 +49,13 @@ class Settings(BaseSettings):
     def _absolute(cls, home: Path) -> Path:
         return home.expanduser().absolute()
 
+    def with_sources(self, urls: Mapping[str, str]) -> Self:
+        """A copy that also knows these further SQL Servers, by name."""
+        copy = self.model_copy()
+        added = {server_name(name): SecretStr(url) for name, url in urls.items()}
+        copy._named_source_urls = self._named_source_urls | added
+        return copy
+
     def private_home(self) -> Path:
         """Creates the home folder, readable by this user alone."""
         try:
@@ -74,22 +83,18 @@ class Settings(BaseSettings):
 
 def load_settings() -> Settings:
     from_file = read_env_file(Path(os.environ.get(ENV_FILE_VARIABLE) or ".env"), Settings.model_fields)
-    from_environment = {name.upper() for name, value in os.environ.items() if value}
-    values: dict[str, Any] = {
-        field: value for field, value in from_file.items() if PREFIX + field.upper() not in from_environment
+    given = from_file | {
+        name.upper().removeprefix(PREFIX).lower(): value
+        for name, value in os.environ.items()
+        if value and name.upper().startswith(PREFIX)
     }
-    named = {
-        field: values.pop(field) for field in list(values) if named_source(field)
-    } | {name.removeprefix(PREFIX).lower(): os.environ[name] for name in os.environ if name.startswith(PREFIX) and os.environ[name]}
+    values: dict[str, Any] = {field: given[field] for field in Settings.model_fields if field in given}
     try:
         settings = Settings(**values)
     except ValidationError as error:
         problem = error.errors()[0]
         raise Refused(f"ROWFERRY_{str(problem['loc'][0]).upper()} is wrong: {problem['msg']}.") from None
-    settings._named_source_urls = {
-        server: SecretStr(url) for field, url in named.items() if (server := named_source(field))
-    }
-    return settings
+    return settings.with_sources({name: url for field, url in given.items() if (name := named_source(field))})
 
 
 def _revealed(secret: SecretStr | None) -> str | None:

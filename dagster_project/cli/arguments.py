@@ -24,7 +24,6 @@ AllowDeletesFlag = Annotated[
 ]
 
 
-
 @contextmanager
 def migrated_databases() -> Iterator["Databases"]:
     from table_sync.registry.gate import require_open_gate
@@ -55,5 +54,3 @@ def chosen_workers(
     return list(
         {worker.id: worker for worker in (named_worker(databases, name) for name in names or [])}.values()
     )
-
-

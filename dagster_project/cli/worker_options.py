@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from table_sync.model.written import parse_interval, split_pairs
 from table_sync.model.names import split_list, split_name
+from table_sync.model.written import parse_interval, split_pairs
 
 if TYPE_CHECKING:
     from table_sync.workers.options import WorkerChanges
@@ -26,7 +26,8 @@ class _Option:
 
     def parameter(self, setting: str) -> inspect.Parameter:
         option = typer.Option(self.flag, help=self.help, metavar=self.metavar, case_sensitive=False)
-        annotation = Annotated[self.kind | None, option]
+        kind: Any = self.kind | None
+        annotation = Annotated[kind, option]
         return inspect.Parameter(setting, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
 
@@ -35,7 +36,9 @@ def _for_one_table(flag: str, kind: Any, help: str, metavar: str) -> _Option:
 
 
 _OPTIONS = {
-    "source_server": _Option("--source", str, "A further SQL Server, from ROWFERRY_SOURCE_URL_<NAME>.", "NAME"),
+    "source_server": _Option(
+        "--source", str, "A further SQL Server, from ROWFERRY_SOURCE_URL_<NAME>.", "NAME"
+    ),
     "target": _for_one_table("--target", str, "Default: the same name in public.", "SCHEMA.TABLE"),
     "mode": _Option(
         "--mode",
@@ -48,11 +51,15 @@ _OPTIONS = {
     "skip_columns": _for_one_table("--skip-columns", str, "Source columns to leave out.", "A,B"),
     "column_names": _for_one_table("--rename", list[str], "A column's name in the target.", "OLD=NEW"),
     "column_types": _for_one_table("--type", list[str], "A created column's type.", "COLUMN=TYPE"),
-    "changed_column": _for_one_table("--changed-column", str, "Holds the time of a row's last change.", "COL"),
+    "changed_column": _for_one_table(
+        "--changed-column", str, "Holds the time of a row's last change.", "COL"
+    ),
     "from_key": _for_one_table("--from-key", int, "Copy nothing below this key.", "N"),
     "gaps": _Option("--gaps", Literal["fill", "leave"], "Whether to copy old rows that the target lacks."),
     "source_timezone": _Option("--source-timezone", str, "The zone of the source's zoneless times.", "ZONE"),
-    "dst": _Option("--dst", Literal["earlier", "later"], "The instant for a time that clocks repeat or skip."),
+    "dst": _Option(
+        "--dst", Literal["earlier", "later"], "The instant for a time that clocks repeat or skip."
+    ),
     "strip_nul": _Option("--strip-nul/--keep-nul", bool, "Drop NUL characters from text."),
     "text": _Option(
         "--text", Literal["source", "exact"], "Whether created text compares as in the source, or exactly."
@@ -105,4 +112,5 @@ def _changes(options: dict[str, Any]) -> "WorkerChanges":
         "column_names": functools.partial(split_pairs, field="column_names"),
         "column_types": functools.partial(split_pairs, field="column_types"),
     }
-    return WorkerChanges(**given | {name: read(given[name]) for name, read in readers.items() if name in given})
+    given |= {name: read(given[name]) for name, read in readers.items() if name in given}
+    return WorkerChanges.model_validate(given)

@@ -13,9 +13,9 @@ from dagster_project.cli.arguments import (
 )
 from dagster_project.cli.output import JsonFlag, print_json, print_table, say, warn
 from dagster_project.cli.worker_options import CreateFlag, with_worker_options
-from table_sync.model.written import parse_interval
 from dagster_project.wording import worded
 from table_sync.model.names import split_list, split_name
+from table_sync.model.written import parse_interval
 
 if TYPE_CHECKING:
     from table_sync.model.workers import Worker

@@ -12,7 +12,7 @@ _SECONDS_PER_UNIT = {
     **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600),
     **dict.fromkeys(("d", "day", "days"), 86_400),
 }
-_PAIR = re.compile(r'''\s*(?P<column>\[(?:[^]]|]])+]|"(?:[^"]|"")+"|[^=,["]+?)\s*=\s*(?P<value>\S.*?)\s*''')
+_PAIR = re.compile(r"""\s*(?P<column>\[(?:[^]]|]])+]|"(?:[^"]|"")+"|[^=,["]+?)\s*=\s*(?P<value>\S.*?)\s*""")
 
 
 def parse_interval(text: str) -> int:
@@ -22,7 +22,8 @@ def parse_interval(text: str) -> int:
     parts = re.findall(part, written) if re.fullmatch(f"(?:{part})+", written) else []
     if not parts or any(unit not in _SECONDS_PER_UNIT or (not unit and len(parts) > 1) for _, unit in parts):
         raise Refused(
-            f"Can't read the interval {text!r}. Write a positive number of seconds, or 5m, 2h or 1d.", "interval_seconds"
+            f"Can't read the interval {text!r}. Write a positive number of seconds, or 5m, 2h or 1d.",
+            "interval_seconds",
         )
     return round(sum(float(number) * _SECONDS_PER_UNIT[unit] for number, unit in parts))
 

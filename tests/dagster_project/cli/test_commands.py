@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from table_sync.model.written import parse_interval
 from table_sync.model.errors import Refused
+from table_sync.model.written import parse_interval
 
 ROWFERRY = Path(sys.executable).with_name("rowferry")
 
