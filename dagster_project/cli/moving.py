@@ -19,8 +19,8 @@ from dagster_project.wording import worded
 from table_sync.model.names import split_name
 
 if TYPE_CHECKING:
-    from table_sync.model.results import Verification
     from table_sync.model.workers import Worker
+    from table_sync.verify.results import Verification
 
 
 def add_all(

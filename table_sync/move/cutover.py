@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from table_sync.model.errors import RowferryError
 from table_sync.model.keys import Marks, Span
-from table_sync.model.results import PassResult, Progress, Verification
+from table_sync.model.results import PassResult, Progress
 from table_sync.model.workers import Worker
 from table_sync.planning.databases import Databases
 from table_sync.planning.sides import Sides, both_sides
@@ -19,6 +19,7 @@ from table_sync.scheduling.ordering import pass_each
 from table_sync.source.errors import SourceSaidNo
 from table_sync.sync.passes import run_pass
 from table_sync.sync.state.options import PassOptions
+from table_sync.verify.results import Verification
 from table_sync.verify.verification import verify_after
 
 _LAST_PASS = PassOptions(full=True, waits_for_holder=True)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from table_sync.model.errors import RowferryError
-from table_sync.model.results import PassResult, Progress, Verification
+from table_sync.model.results import PassResult, Progress
 from table_sync.model.workers import Worker
 from table_sync.planning.databases import Databases
 from table_sync.planning.sides import both_sides
@@ -13,6 +13,7 @@ from table_sync.scheduling.ordering import pass_each
 from table_sync.sync.passes import run_pass
 from table_sync.sync.state.options import PassOptions
 from table_sync.verify.differences import find_differences
+from table_sync.verify.results import Verification
 
 
 def verify(

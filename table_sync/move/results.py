@@ -1,0 +1,105 @@
+"""What a cut-over, its rehearsal and the status report. The field names are JSON keys."""
+
+from datetime import datetime
+from typing import Literal
+
+from table_sync.model.remedies import Remedy
+from table_sync.model.results import Report
+from table_sync.verify.results import Verification
+
+Outcome = Literal["sealed", "ready", "refused"]
+
+
+class Blocker(Report):
+    """A reason for which the cut-over refuses."""
+
+    kind: Literal["no_worker", "hidden", "schema", "unequal", "written_to", "failed", "not_loaded"]
+    # As `database.schema.table`; None where it is about a whole database.
+    table: str | None = None
+    message: str
+    remedies: tuple[Remedy, ...] = ()
+
+
+class Note(Report):
+    """Something that stays behind, or that was changed on the way."""
+
+    kind: str
+    name: str
+    reason: str
+    remedies: tuple[Remedy, ...] = ()
+
+
+class SequenceValue(Report):
+    name: str
+    next_value: int
+
+
+class Server(Report):
+    role: Literal["source", "target"]
+    # Host, port and database. Never a login or a password.
+    address: str
+    version: str
+
+
+class TableResult(Verification):
+    sealed: bool = False
+    # Of `rows_compared`, those that were read now. The others are unchanged since they were proved.
+    rows_read: int = 0
+    source_rows: int | None = None
+    target_rows: int | None = None
+    source_checksum: str | None = None
+    target_checksum: str | None = None
+    # In a rehearsal: rows that the application changed meanwhile, which the cut-over will look at.
+    rows_in_flight: int = 0
+
+
+class CutoverSummary(Report):
+    id: int = 0
+    rehearsal: bool
+    # A rehearsal that found nothing in the way is "ready".
+    outcome: Outcome
+    databases: list[str]
+    started_at: datetime
+    finished_at: datetime
+    estimated_downtime_seconds: float | None = None
+
+
+class Cutover(CutoverSummary):
+    version: str
+    servers: list[Server] = []
+    tables: list[TableResult] = []
+    blockers: list[Blocker] = []
+    excluded: list[str] = []
+    left_by_hand: list[Note] = []
+    # Settings and column types by which values differ from the source's on purpose.
+    cut: list[Note] = []
+    sequences: list[SequenceValue] = []
+    statements: list[str] = []
+
+
+class DatabaseStatus(Report):
+    source_server: str | None
+    database: str
+    stage: Literal["loading", "syncing", "rehearsed", "sealed"]
+    worker_ids: list[int]
+    tables: int
+    tables_loaded: int
+    tables_sealed: int
+    # None until every table's size is known.
+    rows: int | None
+    rows_loaded: int
+    seconds_left: float | None
+    # Of the stalest table.
+    staleness_seconds: float | None
+    rows_set_aside: int
+    # None until they have been counted.
+    objects_done: int | None
+    objects_left: int | None
+    objects_by_hand: int | None
+    # The patterns of the tables that stay behind.
+    excluded: list[str]
+    last_proof: CutoverSummary | None
+    proof_age_seconds: float | None
+    blockers: list[Blocker]
+    # None once the database is sealed.
+    next_step: Remedy | None

@@ -1,0 +1,45 @@
+"""Tables that stay behind, what comparisons proved, and the results of cut-overs."""
+
+import sqlalchemy as sa
+
+from table_sync.registry.tables.columns import (
+    Json,
+    id_column,
+    metadata,
+    stamp_column,
+    worker_id_column,
+)
+
+exclusions = sa.Table(
+    "exclusions",
+    metadata,
+    id_column(),
+    sa.Column("source_server", sa.Text),
+    sa.Column("source_database", sa.Text, nullable=False),
+    sa.Column("pattern", sa.Text, nullable=False),
+)
+
+proofs = sa.Table(
+    "proofs",
+    metadata,
+    worker_id_column(primary_key=True),
+    sa.Column("proof", Json, nullable=False),
+    stamp_column("proved_at"),
+)
+
+# The rows of each range that a proof names. They are dropped with the seal.
+proved_rows = sa.Table(
+    "proved_rows",
+    metadata,
+    worker_id_column(primary_key=True),
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("packed", sa.LargeBinary, nullable=False),
+)
+
+cutovers = sa.Table(
+    "cutovers",
+    metadata,
+    id_column(),
+    sa.Column("summary", Json, nullable=False),
+    sa.Column("result", Json, nullable=False),
+)
