@@ -9,12 +9,12 @@ from table_sync.model.names import split_name
 
 @dataclass(frozen=True)
 class Exclusion:
-    source_server: str | None
+    source_server: str
     source_database: str
     # As `schema.table` or `table`. Outside brackets and quotes, * and ? are wildcards.
     pattern: str
 
-    def is_about(self, source_server: str | None, database: str) -> bool:
+    def is_about(self, source_server: str, database: str) -> bool:
         return (self.source_server, self.source_database.casefold()) == (source_server, database.casefold())
 
     def covers(self, name: TableName) -> bool:

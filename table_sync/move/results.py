@@ -3,6 +3,8 @@
 from datetime import datetime
 from typing import Literal
 
+from pydantic import Field
+
 from table_sync.model.remedies import Remedy
 from table_sync.model.results import Report
 from table_sync.verify.results import Verification
@@ -66,19 +68,19 @@ class CutoverSummary(Report):
 
 class Cutover(CutoverSummary):
     version: str
-    servers: list[Server] = []
-    tables: list[TableResult] = []
-    blockers: list[Blocker] = []
-    excluded: list[str] = []
-    left_by_hand: list[Note] = []
+    servers: list[Server] = Field(default_factory=list)
+    tables: list[TableResult] = Field(default_factory=list)
+    blockers: list[Blocker] = Field(default_factory=list)
+    excluded: list[str] = Field(default_factory=list)
+    left_by_hand: list[Note] = Field(default_factory=list)
     # Settings and column types by which values differ from the source's on purpose.
-    cut: list[Note] = []
-    sequences: list[SequenceValue] = []
-    statements: list[str] = []
+    cut: list[Note] = Field(default_factory=list)
+    sequences: list[SequenceValue] = Field(default_factory=list)
+    statements: list[str] = Field(default_factory=list)
 
 
 class DatabaseStatus(Report):
-    source_server: str | None
+    source_server: str
     database: str
     stage: Literal["loading", "syncing", "rehearsed", "sealed"]
     worker_ids: list[int]

@@ -16,7 +16,7 @@ def read_exclusions(connection: sa.Connection) -> list[Exclusion]:
 
 
 def set_exclusions(
-    connection: sa.Connection, source_server: str | None, database: str, patterns: Iterable[str]
+    connection: sa.Connection, source_server: str, database: str, patterns: Iterable[str]
 ) -> None:
     """Replaces one database's patterns, in the caller's transaction. Refuses one that can't be read."""
     distinct: dict[str, str] = {}
@@ -25,7 +25,7 @@ def set_exclusions(
         distinct.setdefault(pattern.strip().casefold(), pattern.strip())
     connection.execute(
         exclusions.delete().where(
-            exclusions.c.source_server.is_not_distinct_from(source_server),
+            exclusions.c.source_server == source_server,
             sa.func.lower(exclusions.c.source_database) == sa.func.lower(database),
         )
     )

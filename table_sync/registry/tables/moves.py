@@ -14,7 +14,7 @@ exclusions = sa.Table(
     "exclusions",
     metadata,
     id_column(),
-    sa.Column("source_server", sa.Text),
+    sa.Column("source_server", sa.Text, nullable=False),
     sa.Column("source_database", sa.Text, nullable=False),
     sa.Column("pattern", sa.Text, nullable=False),
 )
