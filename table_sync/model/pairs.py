@@ -6,11 +6,15 @@ from zoneinfo import ZoneInfo
 from table_sync.model.columns import Family, SourceColumn, TargetColumn
 from table_sync.model.workers import Dst
 
+MICROSECOND_DIGITS = 6
+
 
 @dataclass(frozen=True)
 class Pair:
     source: SourceColumn
     target: TargetColumn
+    # The column ignores case, and would count a char(n)'s padding, so that is left off.
+    drops_padding: bool = False
 
     @property
     def wire_type(self) -> str:
@@ -35,9 +39,25 @@ class Pair:
     def needs_zone(self) -> bool:
         return self.target.family is Family.INSTANT and self.source.family is not Family.INSTANT
 
+    @property
+    def time_parts(self) -> tuple[SourceColumn, ...]:
+        """What the target's type has no room for."""
+        if self.target.family not in (Family.TIME, Family.TIMESTAMP, Family.INSTANT):
+            return ()
+        return tuple(
+            SourceColumn(f"{self.source.name} ({part})", "smallint")
+            for part, is_there in (
+                ("offset", self.source.family is Family.INSTANT),
+                ("ns", self.source.scale > MICROSECOND_DIGITS),
+            )
+            if is_there
+        )
+
 
 @dataclass(frozen=True)
 class Choices:
     zone: ZoneInfo | None = None
     dst: Dst | None = None
     strip_nul: bool = False
+    # Parts of times that get a column as soon as one of them isn't zero.
+    watched: tuple[SourceColumn, ...] = ()

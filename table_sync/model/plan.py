@@ -6,10 +6,8 @@ from functools import cached_property
 from table_sync.model.columns import Family, SourceColumn, SourceTable, TargetTable
 from table_sync.model.key_kinds import KeyKind, kind_of
 from table_sync.model.keys import Marks
-from table_sync.model.pairs import Choices, Pair
+from table_sync.model.pairs import MICROSECOND_DIGITS, Choices, Pair
 from table_sync.model.workers import WorkerSettings
-
-_MICROSECOND_DIGITS = 6
 
 
 @dataclass(frozen=True)
@@ -18,9 +16,18 @@ class Plan:
     source: SourceTable
     target: TargetTable
     pairs: tuple[Pair, ...]
+    # Empty for a snapshot.
     key: tuple[Pair, ...]
     choices: Choices
     marks: Marks
+    # Postgres computes these itself, so they are compared and never written.
+    generated: tuple[Pair, ...] = ()
+    # The source's columns that are neither copied nor compared.
+    skipped: tuple[str, ...] = ()
+
+    @property
+    def is_snapshot(self) -> bool:
+        return self.settings.mode == "snapshot"
 
     @property
     def is_mirror(self) -> bool:
@@ -32,7 +39,8 @@ class Plan:
 
     @property
     def source_columns(self) -> tuple[SourceColumn, ...]:
-        return tuple(pair.source for pair in self.pairs)
+        """What a batch holds: a column for each pair, then the parts of times that have no column yet."""
+        return (*(pair.source for pair in self.pairs), *self.choices.watched)
 
     @property
     def source_key_is_unique(self) -> bool:
@@ -46,6 +54,8 @@ class Plan:
     def basis(self) -> list[object]:
         """A record of delivered keys means something only while these stay the same."""
         names = (str(self.source), str(self.target.name), *(pair.source.name for pair in self.key))
+        if self.is_snapshot:
+            return ["snapshot", *(name.casefold() for name in names)]
         kind = self.key_kind
         return [kind.is_ordered_alike, *(name.casefold() for name in names), *kind.spelling]
 
@@ -57,9 +67,21 @@ class Plan:
             if source.family is Family.TEXT and (self.choices.strip_nul or target.family is Family.UUID):
                 return pair
             is_time = target.family in (Family.TIME, Family.TIMESTAMP, Family.INSTANT, Family.DATE)
-            if is_time and (source.scale > _MICROSECOND_DIGITS or (pair.needs_zone and self.choices.dst)):
+            if is_time and (source.scale > MICROSECOND_DIGITS or (pair.needs_zone and self.choices.dst)):
                 return pair
         return None
+
+    @property
+    def cut_columns(self) -> tuple[str, ...]:
+        """The source's times whose offset or seventh digit the target doesn't keep."""
+        kept = {column.name for column in self.source_columns}
+        return tuple(
+            pair.source.name for pair in self.pairs if any(part.name not in kept for part in pair.time_parts)
+        )
+
+    def for_comparing(self) -> "Plan":
+        """Reads the source's values of generated columns too. Its digests are not those of the record."""
+        return replace(self, pairs=self.pairs + self.generated, generated=())
 
     def with_digests(self) -> "Plan":
         return replace(self, marks=Marks.DIGEST)

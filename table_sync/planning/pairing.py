@@ -15,6 +15,7 @@ from table_sync.values.fit import can_fit, created_type
 from table_sync.values.times import find_zone
 
 _NEVER_KEYS = ("real", "float", "sql_variant", "hierarchyid", "rowversion")
+_SNAPSHOT_IT = by_setting("To copy it without one", "mode", "snapshot")
 
 
 def make_plan(
@@ -22,18 +23,27 @@ def make_plan(
 ) -> Plan:
     _refuse_hidden_rows(target)
     key = source_key(settings, source)
-    pairs = _pairs(settings, source, target)
+    found = _pairs(settings, source, target)
+    pairs = tuple(pair for pair in found if not pair.target.is_generated)
     zone_name = settings.source_timezone or default_zone
     _refuse_obscured(source, pairs)
     for pair in pairs:
         _check_fit(pair, target, has_zone=bool(zone_name))
     marks = Marks.NONE
-    if settings.mode == "mirror":
+    if settings.mode == "snapshot":
+        marks = Marks.DIGEST
+    elif settings.mode == "mirror":
         # A view's rowversion follows only one of its tables.
         has_rowversion = not source.is_view and any(column.type == "rowversion" for column in source.columns)
         marks = Marks.ROWVERSION if has_rowversion else Marks.DIGEST
     choices = Choices(find_zone(zone_name) if zone_name else None, settings.dst, settings.strip_nul)
-    plan = Plan(settings, source, target, pairs, tuple(_key_pair(c, pairs) for c in key), choices, marks)
+    generated = tuple(
+        pair for pair in found if pair.target.is_generated and _can_compare(pair, source, choices)
+    )
+    looked_at = {pair.source for pair in pairs + generated}
+    skipped = tuple(column.name for column in source.columns if column not in looked_at)
+    key_pairs = tuple(_key_pair(column, pairs) for column in key)
+    plan = Plan(settings, source, target, pairs, key_pairs, choices, marks, generated, skipped)
     _check_key(plan)
     return plan
 
@@ -50,11 +60,13 @@ def key_plan(settings: WorkerSettings, source: SourceTable, target: TargetTable)
 
 
 def source_key(settings: WorkerSettings, source: SourceTable) -> tuple[SourceColumn, ...]:
-    """The columns that `pk_column` names or, when it is blank, the primary key's."""
+    """The columns that `pk_column` names or, when it is blank, the primary key's. A snapshot has none."""
+    if settings.mode == "snapshot":
+        return ()
     is_one_name = any(column.name == settings.pk_column for column in source.columns)
     names = [settings.pk_column] if is_one_name else split_list(settings.pk_column) or source.primary_key
     if not names:
-        raise Refused(f"{source} has no primary key.", "pk_column", NAME_A_KEY)
+        raise Refused(f"{source} has no primary key.", "pk_column", NAME_A_KEY, _SNAPSHOT_IT)
     key = tuple(dict.fromkeys(source_column(source, name, "pk_column") for name in names))
     listed = display_list(column.name for column in key)
     if any(column.is_unbounded or column.type in _NEVER_KEYS or column.family is None for column in key):
@@ -142,9 +154,12 @@ def _pairs(settings: WorkerSettings, source: SourceTable, target: TargetTable) -
                 f"the source. Give it a default, or run: {ddl.allow_nulls(target.name, column.name)}",
                 "target_table",
             )
-    return tuple(
-        Pair(column, partner) for column, partner in found.items() if partner and not partner.is_generated
-    )
+    return tuple(Pair(column, partner) for column, partner in found.items() if partner)
+
+
+def _can_compare(pair: Pair, source: SourceTable, choices: Choices) -> bool:
+    is_readable = pair.source.name not in dict(source.obscured)
+    return is_readable and can_fit(pair.source, pair.target) and not (pair.needs_zone and not choices.zone)
 
 
 def _check_fit(pair: Pair, table: TargetTable, *, has_zone: bool) -> None:
@@ -175,7 +190,7 @@ def _key_pair(column: SourceColumn, pairs: Sequence[Pair]) -> Pair:
 
 
 def _check_key(plan: Plan) -> None:
-    if plan.key_kind.is_ordered_alike:
+    if plan.is_snapshot or plan.key_kind.is_ordered_alike:
         return
     if not plan.is_mirror:
         target = plan.key[0].target
@@ -206,6 +221,8 @@ def with_source_names(settings: WorkerSettings, source: SourceTable) -> WorkerSe
 
 
 def index_advice(plan: Plan) -> list[str]:
+    if plan.is_snapshot:
+        return []
     advice = []
     first = plan.key[0].source.name
     if not plan.source.is_view and not plan.source.is_indexed(first):

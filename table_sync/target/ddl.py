@@ -41,7 +41,7 @@ def create_table(table: TableName, columns: Sequence[NewColumn], key: Sequence[s
         + ("" if column.nullable else " NOT NULL")
         for column in columns
     ]
-    body = ",\n    ".join([*lines, f"PRIMARY KEY ({_listed(key)})"])
+    body = ",\n    ".join([*lines, f"PRIMARY KEY ({_listed(key)})"] if key else lines)
     return f"CREATE TABLE {qualified(table)} (\n    {body}\n);"
 
 
