@@ -24,6 +24,8 @@ class PassResult(Report):
     rows_inserted: int = 0
     rows_backfilled: int = 0
     rows_rejected: int = 0
+    # Rows that wait for a related table's next pass. They are no error, and not among the rejected.
+    rows_waiting: int = 0
     rows_updated: int = 0
     rows_deleted: int = 0
     batches: int = 0
@@ -36,6 +38,12 @@ class PassResult(Report):
     counts_as_of: datetime | None = None
     # The pass reached its time limit with rows still to copy.
     catching_up: bool = False
+    # How many rows the pass would have deleted, had it had consent for so many.
+    deletes_asked: int | None = None
+    # The target has every change from before this moment.
+    checked_as_of: datetime | None = None
+    # The target has every change from before this pass began, and lacks no row.
+    up_to_date: bool = False
 
 
 class Preview(Report):
@@ -46,12 +54,22 @@ class Preview(Report):
     target_max_pk: int | None
     # Set when the counts are sums over ranges: the time of the oldest.
     counts_as_of: datetime | None = None
+    # Of the rows to copy, those that a pass has tried already.
+    rows_set_aside: int = 0
+    # Rows that passes leave out, because they were erased in the target or are gaps.
+    rows_kept_out: int = 0
+    # The source was compared with the record just now, and a pass would find nothing to do.
+    up_to_date: bool = False
 
 
 class Progress(Report):
     rows: int
     # The share of the key span that is done, where the key is a number.
     fraction: float | None = None
+    # In work on several tables: the one that these figures are of, and how many of all are done.
+    table: str | None = None
+    tables_done: int = 0
+    table_count: int = 1
 
 
 class Verification(Report):

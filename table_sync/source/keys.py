@@ -8,11 +8,19 @@ import pyarrow as pa
 
 from table_sync.model.columns import Family, SourceColumn
 from table_sync.model.key_kinds import KeyKind, NumberKey, TextKey
-from table_sync.model.keys import Key, join_parts, split_parts
+from table_sync.model.keys import Key, Span, join_parts, split_parts
 from table_sync.source import expressions
 from table_sync.source.expressions import column_reference
 from table_sync.source.sql import Sql, joined
 from table_sync.values.text import as_text
+
+
+@dataclass(frozen=True)
+class Seek:
+    """A part of a span that one index seek reads: its first `fixed` columns have one value each."""
+
+    fixed: int
+    condition: Sql
 
 
 @dataclass(frozen=True)
@@ -57,6 +65,33 @@ class SourceKey(ABC):
             condition = joined(" OR ", [strict[position], joined(" AND ", [equal[position], condition])])
         # Repeating the first column on its own lets the server seek.
         return condition if len(values) == 1 else joined(" AND ", [loose[0], condition])
+
+    def seeks(self, span: Span) -> list[Seek]:
+        """The span's parts in key order. Each has equalities on a prefix of the key, and one range."""
+        last = len(self.columns) - 1
+        low, high = (None if bound is None else self.parameters(bound) for bound in (span.low, span.high))
+        shared = 0
+        while low and high and shared < last and low[shared] == high[shared]:
+            shared += 1
+
+        def above(place: int) -> list[Sql]:
+            return [self._each(">", low)[place]] if low else []
+
+        def below(place: int) -> list[Sql]:
+            return [self._each("<=" if place == last else "<", high)[place]] if high else []
+
+        def seek(bound: Sequence[Sql] | None, fixed: int, *conditions: Sql) -> Seek:
+            parts = [*(self._each("=", bound)[:fixed] if bound else []), *conditions]
+            return Seek(fixed, joined(" AND ", parts) if parts else Sql("1 = 1"))
+
+        # Bounds that are spelled differently can be equal to the server, so each end also keeps to the other.
+        up_to_high = [] if span.high is None else [self.compared("<", span.high)]
+        inner = range(shared + 1, last + 1)
+        return [
+            *(seek(low, place, *above(place), *up_to_high) for place in reversed(inner) if low),
+            seek(low, shared, *above(shared), *below(shared)),
+            *(seek(high, place, *below(place), *above(shared)) for place in inner if high),
+        ]
 
     def _each(self, operator: str, values: Sequence[Sql]) -> list[Sql]:
         return [

@@ -1,8 +1,15 @@
 """A pass's last steps: the key's sequence, and the figures of both sides."""
 
+from datetime import datetime
+
+import sqlalchemy as sa
+
 from table_sync.model.keys import Key, Span
+from table_sync.model.remedies import by_action
 from table_sync.model.results import PassResult
 from table_sync.planning.sides import Sides
+from table_sync.registry import rows_set_aside
+from table_sync.registry.history import error_text
 from table_sync.registry.key_ranges import NEVER
 from table_sync.sync.adoption import GAP_REMEDIES, gaps_message
 from table_sync.sync.state.recorder import Recorder
@@ -36,3 +43,24 @@ def count_rows(sides: Sides, recorder: Recorder, ceiling: Key | None) -> PassRes
         new_target_max_pk=target.highest(),
         counts_as_of=oldest if NEVER < oldest < started_at else None,
     )
+
+
+def concluded(engine: sa.Engine, result: PassResult, started_at: datetime) -> PassResult:
+    """Adds the rows set aside to any pass's result, and says whether the target is up to date."""
+    with engine.connect() as connection:
+        count = sum(rows_set_aside.counts_by_range(connection, result.worker_id).values())
+    sentences = [result.error] if result.error else []
+    remedies = result.remedies
+    for first in rows_set_aside.list_set_aside(engine, result.worker_id, 1) if count else []:
+        column = f", column {first.column}" if first.column else ""
+        sentences.append(
+            f"{count:,} {'row is' if count == 1 else 'rows are'} set aside. The first is key {first.key}{column}: "
+            f"{first.reason}"
+        )
+        remedies = (*first.remedies, by_action("To list them", "rejected", result.worker_id), *remedies)
+    if sentences:
+        failure = {"status": "error", "error": error_text(" ".join(sentences)), "remedies": remedies}
+        return result.model_copy(update={**failure, "rows_rejected": count})
+    is_checked = result.checked_as_of is not None and result.checked_as_of >= started_at
+    lacks_rows = (result.target_row_count or 0) < (result.source_row_count or 0)
+    return result.model_copy(update={"up_to_date": is_checked and not lacks_rows and not result.catching_up})
