@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from dagster_project.admin.tables import admin_sessions, admins
 from table_sync.model.errors import NotFound, Refused
+from table_sync.model.remedies import by_action
 from table_sync.model.results import Report
 from table_sync.registry.locks import Lock, hold
 from table_sync.registry.tables.notifications import notifications
@@ -56,7 +57,7 @@ def remove_admin(engine: sa.Engine, name: str) -> Admin:
         removal = admins.delete().where(_is_named(name.strip())).returning(admins)
         row = connection.execute(removal).first() if name.isprintable() else None
         if row is None:
-            raise NotFound(f"There is no admin {name!r}. `rowferry admin list` shows the admins.", "name")
+            raise _no_admin(name)
         for table in (workers, notifications):
             owned = table.update().where(table.c.owner_user_id == row.name)
             connection.execute(owned.values(owner_user_id=None))
@@ -72,6 +73,21 @@ def new_link(engine: sa.Engine) -> tuple[str, str]:
             _insert(connection, FIRST_ADMIN)
         admin = connection.execute(oldest).one()
         return admin.name, _open_session(connection, admin.id, "link")
+
+
+def link_for(engine: sa.Engine, name: str) -> tuple[str, str]:
+    """The admin's name as it is stored, and a code that signs them in once."""
+    with engine.begin() as connection:
+        named = admins.select().where(_is_named(name.strip()))
+        admin = connection.execute(named).first() if name.isprintable() else None
+        if admin is None:
+            raise _no_admin(name)
+        return admin.name, _open_session(connection, admin.id, "link")
+
+
+def sign_in_link(console_url: str, code: str) -> str:
+    address = console_url.strip().rstrip("/")
+    return f"{address if '://' in address else f'http://{address}'}/sign-in?code={code}"
 
 
 def cookie_for_link(engine: sa.Engine, code: str) -> str | None:
@@ -95,6 +111,10 @@ def admin_with_cookie(engine: sa.Engine, cookie: str) -> str | None:
 def end_session(engine: sa.Engine, cookie: str) -> None:
     with engine.begin() as connection:
         connection.execute(admin_sessions.delete().where(_is_session(cookie, "cookie")))
+
+
+def _no_admin(name: str) -> NotFound:
+    return NotFound(f"There is no admin {name!r}.", "name", by_action("To see the admins", "admin list"))
 
 
 def _insert(connection: sa.Connection, name: str) -> NewAdmin:

@@ -8,6 +8,9 @@ from fastapi import FastAPI, Request, Response
 from fastapi.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from dagster_project.admin.accounts import list_admins
+from dagster_project.admin.backend.scheduler import Sensors
+from dagster_project.admin.dagster_pages import watching_the_session
 from dagster_project.admin.guard import Guard, Hosts, refuse
 from dagster_project.admin.pages import STATIC, page
 from dagster_project.admin.router import PREFIX, create_router
@@ -30,12 +33,20 @@ def create_app(
     host: str = "127.0.0.1",
     dagster: ASGIApp | None = None,
     daemon_is_alive: Callable[[], bool] | None = None,
+    sensors: Sensors | None = None,
 ) -> FastAPI:
     """`dagster` is Dagster's webserver, built with the path prefix /dagster."""
     app = FastAPI(title="rowferry", version=version("rowferry"), docs_url=None, redoc_url=None)
     sessions = Sessions(databases.target)
 
-    api = create_router(_signed_in, settings=settings, databases=databases, daemon_is_alive=daemon_is_alive)
+    api = create_router(
+        _signed_in,
+        settings=settings,
+        databases=databases,
+        daemon_is_alive=daemon_is_alive,
+        sensors=sensors,
+        admin_names=lambda: [admin.name for admin in list_admins(databases.target)],
+    )
 
     @app.get("/", include_in_schema=False)
     async def console(request: Request) -> Response:
@@ -44,7 +55,7 @@ def create_app(
 
     @app.get("/healthz")
     async def health() -> dict[str, str]:
-        await sessions.check_target()
+        await sessions.require_writable_target()
         return {"status": "ok"}
 
     @app.exception_handler(Unreachable)
@@ -54,7 +65,7 @@ def create_app(
     app.include_router(api)
     app.include_router(sign_in_routes(sessions))
     app.mount("/static", StaticFiles(directory=STATIC))
-    app.add_middleware(_Dispatch, dagster=dagster)
+    app.add_middleware(_Dispatch, dagster=dagster and watching_the_session(dagster))
     # Added last, so that it runs first.
     app.add_middleware(Guard, hosts=Hosts.of(host, settings.allowed_hosts), sessions=sessions)
     return app

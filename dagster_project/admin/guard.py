@@ -12,15 +12,18 @@ from starlette.datastructures import MutableHeaders
 from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from dagster_project.admin.backend.replies import limit_body, problem
 from dagster_project.admin.pages import page
-from dagster_project.admin.replies import limit_body, problem
 from dagster_project.admin.sign_in import ANY_ADDRESS, Sessions
+from dagster_project.admin.sockets import WatchedSocket
 from table_sync.model.errors import Unreachable
 
 _HOST = re.compile(r"(?:\[(?P<ipv6>[0-9a-f:.]+)\]|(?P<name>[\w.-]+?)\.?)(?::\d{1,5})?", re.ASCII)
 _OPEN_PATHS = re.compile(r"/healthz|/sign-in|/static/.*")
 # These change nothing and show no data by themselves, so a link on another site may open them.
 _LINKABLE_PATHS = ("/", "/sign-in")
+# Railway asks under a name of its own, whatever the service is called.
+_RAILWAYS_CHECK = ("/healthz", "healthcheck.railway.app")
 _HEADERS = {
     "Cache-Control": "no-store",
     "Cross-Origin-Opener-Policy": "same-origin",
@@ -72,10 +75,13 @@ class Guard:
             return await (refusal or self._app)(scope, limit_body(receive), _with_headers(send))
         if refusal:
             return await send({"type": "websocket.close", "code": 1008})
-        return await self._app(scope, self._while_signed_in(request, receive), send)
+        watched = WatchedSocket(receive, send, lambda: self._refusal(request))
+        return await self._app(scope, watched.receive, watched.send)
 
     async def _refusal(self, request: HTTPConnection) -> Response | None:
-        if not self._hosts.allow(request.headers.get("host", "")):
+        host = request.headers.get("host", "")
+        is_health_check = (request.scope["path"], _name_in(host)) == _RAILWAYS_CHECK
+        if not (is_health_check or self._hosts.allow(host)):
             return refuse(
                 request, 400, "This server doesn't go by that name. Add it to ROWFERRY_ALLOWED_HOSTS."
             )
@@ -89,26 +95,18 @@ class Guard:
             return refuse(request, 503, str(error))
         return None if request.state.admin else _ask_to_sign_in(request)
 
-    def _while_signed_in(self, request: HTTPConnection, receive: Receive) -> Receive:
-        """A socket outlives the check at its start, and Dagster takes mutations over it."""
-
-        async def checked() -> Message:
-            message = await receive()
-            if message["type"] == "websocket.receive" and await self._refusal(request):
-                return {"type": "websocket.disconnect", "code": 1008}
-            return message
-
-        return checked
-
 
 def refuse(request: HTTPConnection, status: int, message: str) -> Response:
-    return page("refused.html", status, message=message) if _wants_page(request) else problem(status, message)
+    if not _wants_page(request):
+        return problem(status, message)
+    return page("refused.html", status, message=message, is_waiting=status == 503)
 
 
 def _ask_to_sign_in(request: HTTPConnection) -> Response:
-    path = request.scope["path"]
+    path, query = request.scope["raw_path"].decode("latin-1"), request.scope["query_string"].decode("latin-1")
     if _wants_page(request):
-        return RedirectResponse("/sign-in" if path == "/" else f"/sign-in?{urlencode({'then': path})}", 303)
+        then = urlencode({"then": f"{path}?{query}" if query else path})
+        return RedirectResponse("/sign-in" if path == "/" else f"/sign-in?{then}", 303)
     response = problem(401, "Sign in, or send `Authorization: Bearer TOKEN` from `rowferry admin add NAME`.")
     response.headers["WWW-Authenticate"] = "Bearer"
     return response

@@ -12,7 +12,8 @@ from dagster_project.admin.api.passes import pass_routes
 from dagster_project.admin.api.queue import queue_routes
 from dagster_project.admin.api.status import metrics_routes, status_routes
 from dagster_project.admin.api.workers import worker_routes
-from dagster_project.admin.backend import Backend
+from dagster_project.admin.backend.scheduler import Sensors
+from dagster_project.admin.backend.shared import Backend
 from dagster_project.settings import Settings, load_settings
 from table_sync.model.errors import Refused, Unreachable
 from table_sync.planning.databases import Databases
@@ -27,11 +28,14 @@ def create_router(
     settings: Settings | None = None,
     databases: Databases | None = None,
     daemon_is_alive: Callable[[], bool] | None = None,
+    sensors: Sensors | None = None,
+    admin_names: Callable[[], list[str]] | None = None,
 ) -> APIRouter:
     """Every call depends on `current_admin`, which raises for anyone else.
 
     It returns the admin's id, or something that has an `id`; that becomes the owner of new workers.
     Settings that aren't given come from the environment, as they do for the command.
+    With `admin_names`, only those can be made a worker's owner.
     """
     settings = settings or load_settings()
     backend = Backend(databases or settings.databases(), current_admin)
@@ -44,10 +48,10 @@ def create_router(
             raise Unreachable(str(error)) from error
 
     router = APIRouter(prefix=PREFIX, dependencies=[backend.admin])
-    router.include_router(status_routes(backend, daemon_is_alive))
+    router.include_router(status_routes(backend, daemon_is_alive, sensors))
     router.include_router(queue_routes(settings))
+    router.include_router(worker_routes(backend, admin_names), dependencies=[Depends(migrated)])
     for routes in (
-        worker_routes,
         pass_routes,
         choice_routes,
         notification_routes,

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from typing import TypeVar
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, unquote
 
 import sqlalchemy as sa
 from fastapi import APIRouter, Request, Response
@@ -10,7 +10,8 @@ from fastapi.responses import RedirectResponse
 from starlette.requests import HTTPConnection
 
 from dagster_project.admin import accounts
-from dagster_project.admin.background import Threads
+from dagster_project.admin.backend.threads import Threads
+from dagster_project.admin.backend.writability import Writability
 from dagster_project.admin.pages import page
 from table_sync.model.errors import RowferryError, Unreachable
 from table_sync.registry.gate import require_open_gate
@@ -21,6 +22,8 @@ ANY_ADDRESS = ("0.0.0.0", "::", "")
 _WAIT_SECONDS = 12
 # Whoever reads this hasn't signed in, so it names no host and no user.
 _NO_TARGET = "Postgres doesn't answer, or isn't migrated. `rowferry doctor` names the cause."
+_READ_ONLY = "Postgres is read-only, so nothing syncs and nobody can sign in. `rowferry doctor` says more."
+_SESSION_ENDED = "Your session has ended. Sign in again."
 _LINK_SPENT = "That link was used already, or is more than an hour old."
 
 
@@ -35,8 +38,8 @@ def prepare_sign_in(engine: sa.Engine, base_url: str) -> list[str]:
     name, code = accounts.new_link(engine)
     return [
         f"Sign in as {name} with this link. It works once, within an hour:",
-        f"  {base_url.rstrip('/')}/sign-in?code={code}",
-        "`rowferry admin add NAME` makes a token for the API, or for another browser.",
+        f"  {accounts.sign_in_link(base_url, code)}",
+        "`rowferry admin link NAME` prints another link, and `rowferry admin add NAME` a token for the API.",
     ]
 
 
@@ -45,6 +48,7 @@ class Sessions:
 
     def __init__(self, engine: sa.Engine) -> None:
         self._engine = engine
+        self._writability = Writability(engine)
         self._threads = Threads(8)
 
     async def admin_of(self, request: HTTPConnection) -> str | None:
@@ -54,8 +58,10 @@ class Sessions:
         cookie = request.cookies.get(_cookie_name(request))
         return await self.ask(accounts.admin_with_cookie, cookie) if cookie else None
 
-    async def check_target(self) -> None:
+    async def require_writable_target(self) -> None:
         await self.ask(accounts.admin_with_token, "")
+        if await self.ask(lambda *_: self._writability.reason(), ""):
+            raise Unreachable(_READ_ONLY)
 
     async def ask(self, question: Callable[[sa.Engine, str], T], secret: str) -> T:
         def answer() -> T:
@@ -72,11 +78,12 @@ def sign_in_routes(sessions: Sessions) -> APIRouter:
     router = APIRouter(include_in_schema=False)
 
     @router.get("/sign-in")
-    async def follow_link(request: Request, code: str = "", then: str = "/") -> Response:
+    async def follow_link(request: Request, code: str = "", then: str = "/", ended: bool = False) -> Response:
         if not code or request.method == "HEAD":
-            return page("sign_in.html", then=then)
+            return page("sign_in.html", then=then, error=_SESSION_ENDED if ended else "")
+        await sessions.require_writable_target()
         if cookie := await sessions.ask(accounts.cookie_for_link, code):
-            return _enter(request, cookie, "/")
+            return _enter(request, cookie, then)
         if await sessions.admin_of(request):
             return RedirectResponse("/", 303)
         return page("sign_in.html", 401, then="/", error=_LINK_SPENT)
@@ -85,9 +92,14 @@ def sign_in_routes(sessions: Sessions) -> APIRouter:
     async def give_token(request: Request) -> Response:
         form = dict(parse_qsl((await request.body()).decode(errors="replace")))
         then = form.get("then", "/")
+        await sessions.require_writable_target()
         if cookie := await sessions.ask(accounts.cookie_for_token, form.get("token", "").strip(" \t\r\n\"'")):
             return _enter(request, cookie, then)
         return page("sign_in.html", 401, then=then, error="No admin has that token.")
+
+    @router.get("/session", status_code=204)
+    async def still_signed_in() -> None:
+        """The guard answers 401 once the session has ended."""
 
     @router.post("/sign-out")
     async def sign_out(request: Request) -> Response:
@@ -101,7 +113,8 @@ def sign_in_routes(sessions: Sessions) -> APIRouter:
 
 def _enter(request: Request, cookie: str, then: str) -> Response:
     # Anyone can write `then` into a link, so it may lead only to a page of Dagster's UI.
-    is_a_page = then.startswith("/dagster") and "?" not in then and ".." not in then
+    path = unquote(then.partition("?")[0])
+    is_a_page = path.startswith("/dagster") and "graphql" not in path and ".." not in path
     response = RedirectResponse(then if is_a_page else "/", 303)
     response.set_cookie(
         _cookie_name(request),

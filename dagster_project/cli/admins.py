@@ -7,7 +7,7 @@ import typer
 from dagster_project.cli.arguments import migrated_databases
 from dagster_project.cli.output import JsonFlag, print_json, print_table, say
 
-app = typer.Typer(no_args_is_help=True, help="Add, list and remove the console's admins.")
+app = typer.Typer(no_args_is_help=True, help="Add, list and remove the console's admins, and sign them in.")
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The admin's name.")]
 
@@ -24,6 +24,24 @@ def add(name: Name, as_json: JsonFlag = False) -> None:
     else:
         say(f"Added {admin.name}. This token signs in to the console and the API, and isn't shown again:")
         say(admin.token)
+
+
+@app.command()
+def link(
+    name: Name,
+    url: Annotated[str, typer.Option(help="The console's address.")] = "http://127.0.0.1:3000",
+    as_json: JsonFlag = False,
+) -> None:
+    """Print a link that signs an admin in once, within an hour."""
+    from dagster_project.admin.accounts import link_for, sign_in_link
+
+    with migrated_databases() as databases:
+        admin, code = link_for(databases.target, name)
+    if as_json:
+        print_json({"name": admin, "link": sign_in_link(url, code)})
+    else:
+        say(f"Sign in as {admin} with this link. It works once, within an hour:")
+        say(sign_in_link(url, code))
 
 
 @app.command("list")

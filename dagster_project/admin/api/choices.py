@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from dagster_project.admin.backend import Backend, new_router
+from dagster_project.admin.backend.shared import Backend, new_router
 from table_sync.model.columns import TableName
 from table_sync.model.results import Report
 from table_sync.workers import browse

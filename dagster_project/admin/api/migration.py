@@ -5,9 +5,9 @@ from typing import Annotated
 from fastapi import APIRouter
 from pydantic import Field
 
-from dagster_project.admin.backend import Backend, new_router
-from dagster_project.admin.models import Body
-from dagster_project.admin.operations import Operation, Operations
+from dagster_project.admin.backend.models import Body, WorkersRequest
+from dagster_project.admin.backend.operations import Operation
+from dagster_project.admin.backend.shared import Backend, new_router
 from table_sync.model.workers import Mode
 from table_sync.move.adding import add_all
 from table_sync.move.cutover import cut_over, undo_cutover
@@ -30,10 +30,6 @@ class ImportRequest(Body):
     table: str = "public.db_migration_workers"
 
 
-class WorkersRequest(Body):
-    ids: list[int] = Field(min_length=1, max_length=10_000)
-
-
 class VerifyRequest(WorkersRequest):
     repair: bool = False
     allow_deletes: bool = False
@@ -50,7 +46,7 @@ class CutoverRequest(WorkersRequest):
 def migration_routes(backend: Backend) -> APIRouter:
     router = new_router("/operations")
     databases = backend.databases
-    operations = Operations()
+    operations = backend.operations
 
     @router.get("")
     def recent() -> list[Operation]:

@@ -5,8 +5,8 @@ from typing import Annotated
 from fastapi import APIRouter
 from pydantic import Field
 
-from dagster_project.admin.backend import Backend, new_router
-from dagster_project.admin.models import Body
+from dagster_project.admin.backend.models import Body
+from dagster_project.admin.backend.shared import Backend, new_router
 from table_sync.registry.notifications import Notification, mark_read, unread
 
 SHOWN = 100

@@ -7,12 +7,12 @@ from fastapi import APIRouter, Query
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse
 
-from dagster_project.admin.backend import Backend, new_router
-from dagster_project.admin.models import (
+from dagster_project.admin.backend.models import (
     MigrationWorkerLiveStats,
     MigrationWorkerPreview,
     MigrationWorkerRunOnceRequest,
 )
+from dagster_project.admin.backend.shared import Backend, new_router
 from table_sync.model.errors import NotFound, Refused
 from table_sync.model.results import PassResult, Preview, Progress
 from table_sync.model.workers import Worker, WorkerSettings

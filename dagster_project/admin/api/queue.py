@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query
 
-from dagster_project.admin.backend import new_router
-from dagster_project.admin.models import Body
+from dagster_project.admin.backend.models import Body
+from dagster_project.admin.backend.shared import new_router
 from dagster_project.settings import Settings
 from dagster_project.tasks.catalog import Catalog
 from dagster_project.tasks.queue_file import add_task, open_queue

@@ -10,8 +10,10 @@ from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 
-from dagster_project.admin.backend import Backend, new_router
-from dagster_project.admin.models import MigrationWorkerLiveStats
+from dagster_project.admin.backend.models import MigrationWorkerLiveStats
+from dagster_project.admin.backend.scheduler import Sensors
+from dagster_project.admin.backend.shared import Backend, new_router
+from table_sync.model.errors import NotFound
 from table_sync.model.results import Report
 from table_sync.model.workers import Worker
 from table_sync.registry.gate import GateState, check_gate
@@ -33,21 +35,35 @@ class Status(Report):
     # None where the router doesn't know the daemon.
     daemon_alive: bool | None
     gate: GateState
+    # Why nothing can be synced, while the target takes no writes.
+    read_only: str | None
+    sensors_off: list[str]
     running: list[int]
 
 
-def status_routes(backend: Backend, daemon_is_alive: Callable[[], bool] | None) -> APIRouter:
+def status_routes(
+    backend: Backend, daemon_is_alive: Callable[[], bool] | None, sensors: Sensors | None
+) -> APIRouter:
     router = new_router()
 
     @router.get("/status")
     def status() -> Status:
-        """The daemon, the gate, and the workers whose pass is running."""
+        """The daemon and its sensors, the target, and the workers whose pass is running."""
         gate = check_gate(backend.target)
         return Status(
             daemon_alive=daemon_is_alive() if daemon_is_alive else None,
             gate=gate,
+            read_only=backend.writability.reason() if gate.is_open else None,
+            sensors_off=sensors.stopped() if sensors else [],
             running=[holder.worker_id for holder in running_passes(backend.target)] if gate.is_open else [],
         )
+
+    @router.post("/sensors/{name}/start", status_code=204)
+    def start_sensor(name: str) -> None:
+        """Switches on a sensor that was switched off in Dagster."""
+        if sensors is None:
+            raise NotFound("This server runs no Dagster. Switch the sensor on in Dagster's own UI.")
+        sensors.start(name)
 
     return router
 

@@ -1,42 +1,61 @@
 """Calls that read, change and remove workers."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 from pydantic import TypeAdapter
 
-from dagster_project.admin.backend import Backend, new_router
-from dagster_project.admin.models import MigrationWorkerConfig, MigrationWorkerState
-from table_sync.model.errors import NotFound
+from dagster_project.admin.backend.models import EnableRequest, MigrationWorkerConfig, MigrationWorkerState
+from dagster_project.admin.backend.shared import Backend, new_router
+from table_sync.model.errors import NotFound, Refused
 from table_sync.model.set_aside import SetAside
 from table_sync.model.workers import Worker
 from table_sync.registry.history import PASSES_KEPT_PER_WORKER, PastPass, recent_passes
 from table_sync.registry.rows_set_aside import list_set_aside
 from table_sync.registry.workers import get_worker, list_workers
+from table_sync.workers.options import WorkerChanges
 from table_sync.workers.setup import add_worker, edit_worker, remove_worker
 
-_WORKER_LIST = TypeAdapter(list[Worker])
+_WORKER_LIST = TypeAdapter(list[MigrationWorkerState])
 
 
-def worker_routes(backend: Backend) -> APIRouter:
+def worker_routes(backend: Backend, admin_names: Callable[[], list[str]] | None) -> APIRouter:
     router = new_router("/worker")
 
     @router.get("/state", response_model=list[MigrationWorkerState])
     def state() -> Response:
         """Every worker's row. Doesn't touch the source."""
+        read_only = backend.writability.reason()
+        rows = [MigrationWorkerState.of(worker, read_only) for worker in list_workers(backend.target)]
         # Every open tab polls this, and the rows need no second validation.
-        return Response(_WORKER_LIST.dump_json(list_workers(backend.target)), media_type="application/json")
+        return Response(_WORKER_LIST.dump_json(rows), media_type="application/json")
 
-    @router.post("/upsert", response_model=MigrationWorkerState)
-    async def upsert(config: MigrationWorkerConfig, admin: Annotated[str, backend.admin]) -> Worker:
+    @router.get("/owners")
+    def owners() -> list[str] | None:
+        """Who can own a worker. Null where the application has admins of its own."""
+        return admin_names() if admin_names else None
+
+    @router.post("/enable", status_code=204)
+    def enable(request: EnableRequest) -> None:
+        """Pauses or resumes several workers. An unknown id changes none."""
+        chosen = [get_worker(backend.target, worker_id) for worker_id in request.ids]
+        for worker in chosen:
+            if worker.sealed_at is None:
+                edit_worker(backend.databases, worker.id, WorkerChanges(worker_enabled=request.enabled))
+
+    @router.post("/upsert")
+    async def upsert(
+        config: MigrationWorkerConfig, admin: Annotated[str, backend.admin]
+    ) -> MigrationWorkerState:
         """Updates the worker with that `id`, else adds one. Fields left out keep their values."""
-        return await backend.ask(lambda: _upsert(backend, config, admin))
+        return MigrationWorkerState.of(await backend.ask(lambda: _upsert(backend, config, admin, owners())))
 
-    @router.delete("/{id}", response_model=MigrationWorkerState)
-    def delete(id: int) -> Worker:
+    @router.delete("/{id}")
+    def delete(id: int) -> MigrationWorkerState:
         """Removes the configuration alone. No data changes on either side."""
         backend.live.forget(id)
-        return remove_worker(backend.databases, id)
+        return MigrationWorkerState.of(remove_worker(backend.databases, id))
 
     @router.get("/{id}/passes")
     def passes(id: int, limit: Annotated[int, Query(ge=1, le=PASSES_KEPT_PER_WORKER)] = 60) -> list[PastPass]:
@@ -51,13 +70,31 @@ def worker_routes(backend: Backend) -> APIRouter:
     return router
 
 
-def _upsert(backend: Backend, config: MigrationWorkerConfig, admin: str) -> Worker:
-    if config.id is not None:
-        try:
-            get_worker(backend.target, config.id)
-        except NotFound:
-            if config.source_table is None:
-                raise
-        else:
-            return edit_worker(backend.databases, config.id, config.changes())
-    return add_worker(backend.databases, config.changes(owner_user_id=admin), create=config.create)
+def _upsert(backend: Backend, config: MigrationWorkerConfig, admin: str, owners: list[str] | None) -> Worker:
+    worker = _stored(backend, config)
+    owner = config.owner_user_id
+    # An imported worker may come with an owner who is no admin, and its row must still save.
+    if owners is not None and owner and (worker is None or owner != worker.owner_user_id):
+        config = config.model_copy(update={"owner_user_id": _admin_named(owner, owners)})
+    if worker is None:
+        return add_worker(backend.databases, config.changes(owner_user_id=admin), create=config.create)
+    return edit_worker(backend.databases, worker.id, config.changes(), create=config.create)
+
+
+def _stored(backend: Backend, config: MigrationWorkerConfig) -> Worker | None:
+    try:
+        return None if config.id is None else get_worker(backend.target, config.id)
+    except NotFound:
+        if config.source_table is None:
+            raise
+        return None
+
+
+def _admin_named(name: str, admins: list[str]) -> str:
+    for admin in admins:
+        if admin.casefold() == name.strip().casefold():
+            return admin
+    raise Refused(
+        f"There is no admin {name!r}, so nobody would hear of a failure. The admins: {', '.join(admins)}.",
+        "owner_user_id",
+    )

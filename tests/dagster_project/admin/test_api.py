@@ -7,9 +7,9 @@ import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from dagster_project.admin import backend, live
 from dagster_project.admin.api import passes
 from dagster_project.admin.app import create_app
+from dagster_project.admin.backend import live, shared
 from table_sync.planning.databases import Databases
 from table_sync.registry.leases import leased
 from tests.dagster_project.admin.serving import API
@@ -25,7 +25,8 @@ def test_upsert_adds_a_worker_owned_by_the_caller_and_keeps_what_is_left_out(api
         "operator",
     )
     paused = api.post("/worker/upsert", json={"id": worker["id"], "worker_enabled": False}).json()
-    assert paused == worker | {"worker_enabled": False, "updated_at": paused["updated_at"]}
+    changed = {"worker_enabled": False, "next_pass_at": None, "updated_at": paused["updated_at"]}
+    assert paused == worker | changed
 
 
 def test_a_whole_row_can_be_sent_back_and_its_snapshot_is_ignored(api, shop):
@@ -176,7 +177,7 @@ def test_requests_end_when_the_source_never_answers(api, shop, monkeypatch):
     released = threading.Event()
     for module in (live, passes):
         monkeypatch.setattr(module, "preview", lambda *_: released.wait())
-    monkeypatch.setattr(backend, "ANSWER_SECONDS", 0.1)
+    monkeypatch.setattr(shared, "ANSWER_SECONDS", 0.1)
     unanswered = api.get("/worker/live-stats?wait_seconds=0.1").json()
     assert ["haven't answered" in stats["error"] for stats in unanswered] == [True] * 3
     assert api.post("/worker/preview", json={"id": 1}).status_code == 503

@@ -225,7 +225,7 @@ def test_a_failing_run_pops_up_and_markup_in_names_and_errors_stays_text(console
 
 
 def test_the_delta_line_has_three_forms_and_is_renewed_each_minute(console, shop, monkeypatch):
-    from dagster_project.admin import live
+    from dagster_project.admin.backend import live
 
     monkeypatch.setattr(live, "FRESH_SECONDS", 0)
     level, behind, ahead = (shop.worker(name, synced=True) for name in ("Level", "Behind", "Ahead"))

@@ -1,6 +1,7 @@
 """The one place where errors become HTTP statuses, and the limit on bodies."""
 
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterable
+from dataclasses import asdict
 from typing import Any
 
 from fastapi import HTTPException, Request, Response
@@ -10,10 +11,34 @@ from fastapi.routing import APIRoute
 from starlette.types import Message, Receive
 
 from table_sync.model.errors import NotFound, PassRunning, Refused, RowferryError, Unreachable
+from table_sync.model.remedies import Remedy
 
 BODY_LIMIT_BYTES = 1024 * 1024
 
 _STATUSES = ((NotFound, 404), (Refused, 422), (PassRunning, 409), (Unreachable, 503), (RowferryError, 502))
+# By pydantic's name for the kind of mistake. Its own sentences speak to programmers.
+_COMPLAINTS = {
+    "int": "Write a whole number",
+    "int_from_float": "Write a whole number",
+    "int_parsing_size": "That number is too large",
+    "float": "Write a number",
+    "bool": "Write true or false",
+    "string": "Write text",
+    "list": "Give a list",
+    "tuple": "Give a list",
+    "dict": "Give an object",
+    "literal_error": "Choose {expected}",
+    "missing": "This is needed",
+    "extra_forbidden": "There is no such field",
+    "string_too_short": "This can't be blank",
+    "string_too_long": "Write at most {max_length} characters",
+    "string_pattern_mismatch": "Holds a character that no database can store",
+    "too_short": "Give at least {min_length}",
+    "too_long": "Give at most {max_length}",
+    "greater_than_equal": "Write {ge} or more",
+    "less_than_equal": "Write {le} or less",
+    "less_than": "Write less than {lt}",
+}
 
 
 class AdminRoute(APIRoute):
@@ -29,15 +54,18 @@ class AdminRoute(APIRoute):
                 return _invalid(error)
             except RowferryError as error:
                 status = next(status for kind, status in _STATUSES if isinstance(error, kind))
-                return problem(status, str(error), getattr(error, "field", None))
+                return problem(status, str(error), getattr(error, "field", None), error.remedies)
 
         return handle_errors
 
 
-def problem(status: int, detail: str, field: str | None = None) -> JSONResponse:
+def problem(
+    status: int, detail: str, field: str | None = None, remedies: Iterable[Remedy] = ()
+) -> JSONResponse:
     # Input can hold halves of surrogate pairs, which no reply can.
     detail, named = (text.encode(errors="replace").decode() for text in (detail, field or ""))
-    return JSONResponse({"detail": detail, "field": named or None}, status)
+    body = {"detail": detail, "field": named or None, "remedies": [asdict(remedy) for remedy in remedies]}
+    return JSONResponse(body, status)
 
 
 def limit_body(receive: Receive) -> Receive:
@@ -59,4 +87,6 @@ def _invalid(error: RequestValidationError) -> JSONResponse:
     field = next((part for part in first["loc"][1:] if isinstance(part, str)), None)
     if field is None:
         return problem(422, "The body must be a JSON object, sent as application/json.")
-    return problem(422, f"{field}: {first['msg'].removeprefix('Value error, ').rstrip('.')}.", field)
+    complaint = _COMPLAINTS.get(first["type"].removesuffix("_parsing").removesuffix("_type"), "{message}")
+    message = first["msg"].removeprefix("Value error, ").rstrip(".")
+    return problem(422, f"{field}: {complaint.format(message=message, **first.get('ctx', {}))}.", field)

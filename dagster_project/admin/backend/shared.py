@@ -5,9 +5,11 @@ from typing import Annotated, Any, TypeVar
 
 from fastapi import APIRouter, Depends
 
-from dagster_project.admin.background import Threads
-from dagster_project.admin.live import LiveFigures
-from dagster_project.admin.replies import AdminRoute
+from dagster_project.admin.backend.live import LiveFigures
+from dagster_project.admin.backend.operations import Operations
+from dagster_project.admin.backend.replies import AdminRoute
+from dagster_project.admin.backend.threads import Threads
+from dagster_project.admin.backend.writability import Writability
 from table_sync.planning.databases import Databases
 
 T = TypeVar("T")
@@ -24,6 +26,8 @@ class Backend:
         self.databases = databases
         self.target = databases.target
         self.live = LiveFigures(databases)
+        self.operations = Operations()
+        self.writability = Writability(databases.target)
         self._threads = Threads(16)
 
         async def admin_id(admin: Annotated[object, Depends(current_admin)]) -> str:

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from dagster_project.admin.background import Threads
+from dagster_project.admin.backend.threads import Threads
 from table_sync.model.errors import NotFound, PassRunning, RowferryError
 from table_sync.model.results import Progress
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from dagster_project.admin.background import Threads, wait_for_some
-from dagster_project.admin.models import MigrationWorkerLiveStats
+from dagster_project.admin.backend.models import MigrationWorkerLiveStats
+from dagster_project.admin.backend.threads import Threads, wait_for_some
 from table_sync.model.errors import RowferryError
 from table_sync.model.results import Preview
 from table_sync.model.workers import Worker
@@ -83,7 +83,7 @@ class LiveFigures:
         try:
             return _stats(worker, preview(self._databases, worker).model_dump())
         except RowferryError as error:
-            return _stats(worker, {"error": str(error)})
+            return _stats(worker, {"error": str(error), "remedies": error.remedies})
         except Exception:
             log.exception("Counting the rows of worker %s failed.", worker.id)
             return _stats(worker, {"error": "Counting failed. The server's log says why."})

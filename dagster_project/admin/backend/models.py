@@ -1,14 +1,16 @@
 """Bodies and replies of the worker calls. Existing clients rely on these names."""
 
 from datetime import datetime
-from typing import Any
+from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, computed_field, field_validator, model_validator
 
 from table_sync.model.errors import Refused
 from table_sync.model.names import split_list
+from table_sync.model.remedies import Remedy
 from table_sync.model.results import Preview, Report
 from table_sync.model.workers import Worker
+from table_sync.scheduling.due import due_at
 from table_sync.workers.options import WorkerChanges
 
 
@@ -27,21 +29,42 @@ class Body(BaseModel):
 
 
 class MigrationWorkerState(Worker):
-    pass
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def next_pass_at(self) -> datetime | None:
+        """Null for a worker that is paused or cut over."""
+        return due_at(self)
+
+    @classmethod
+    def of(cls, worker: Worker, read_only: str | None = None) -> Self:
+        """A target that takes no writes can't record the failure, so its rows still say ok."""
+        values = vars(worker)
+        if read_only and worker.sealed_at is None:
+            values = values | {"last_run_status": "error", "last_error": read_only, "last_remedies": ()}
+        return cls.model_construct(**values)
+
+
+class WorkersRequest(Body):
+    ids: list[int] = Field(min_length=1, max_length=10_000)
+
+
+class EnableRequest(WorkersRequest):
+    enabled: bool
 
 
 class MigrationWorkerConfig(WorkerChanges, Body):
     model_config = ConfigDict(extra="forbid")
 
     id: int | None = None
-    # Whether a new worker's target table is to be created.
+    # Whether a target table that is missing is to be created.
     create: bool = False
 
     @model_validator(mode="before")
     @classmethod
     def _without_snapshot(cls, body: Any) -> Any:
         """Clients send a whole row back."""
-        read_only = Worker.model_fields.keys() - cls.model_fields.keys()
+        state = {*Worker.model_fields, *MigrationWorkerState.model_computed_fields}
+        read_only = state - cls.model_fields.keys()
         return {key: body[key] for key in body.keys() - read_only} if isinstance(body, dict) else body
 
     @field_validator("skip_columns", mode="before")
@@ -92,3 +115,4 @@ class MigrationWorkerLiveStats(Report):
     # A newer count is under way or due; the figures, if any, are those of the one before.
     pending: bool = False
     error: str | None = None
+    remedies: tuple[Remedy, ...] = ()
