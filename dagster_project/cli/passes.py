@@ -15,7 +15,7 @@ from dagster_project.cli.arguments import (
 from dagster_project.cli.output import JsonFlag, print_json, print_table, say, warn
 from dagster_project.cli.progress import progress_bar
 from dagster_project.wording import worded
-from table_sync.model.errors import NotFound, PassRunning
+from table_sync.model.errors import NotFound, PassRunning, Refused
 
 if TYPE_CHECKING:
     from table_sync.model.results import PassResult
@@ -52,6 +52,12 @@ def sync(
     new_source: Annotated[
         bool, typer.Option("--new-source", help="Follow a source that holds other or older data than before.")
     ] = False,
+    refill: Annotated[
+        bool, typer.Option("--refill", help="Copy again the rows that the target has lost.")
+    ] = False,
+    keep_erased: Annotated[
+        bool, typer.Option("--keep-erased", help="Leave out the rows that the target has lost.")
+    ] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Run one pass of each worker, parents before children."""
@@ -60,7 +66,11 @@ def sync(
     from table_sync.sync.passes import refuse_sealed, run_pass
     from table_sync.sync.state.options import PassOptions
 
-    options = PassOptions(full=full, allow_deletes=allow_deletes, new_source=new_source)
+    if refill and keep_erased:
+        raise Refused("Give either --refill or --keep-erased.")
+    options = PassOptions(
+        full=full, allow_deletes=allow_deletes, new_source=new_source, refill=refill, keep_erased=keep_erased
+    )
 
     def one_pass(worker: "Worker") -> PassResult:
         try:

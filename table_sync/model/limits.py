@@ -16,11 +16,23 @@ class Limits:
     # Loading. A load is split when it has at least two ranges of `load_range_rows`.
     load_range_rows: int = 100_000
     most_lanes: int = 6
-    most_newly_set_aside: int = 1000
+    # Bounds what one pass stores about a table in which nothing fits.
+    most_newly_set_aside: int = 1_000_000
     retry_pauses_seconds: tuple[float, ...] = (0.5, 1.5, 4.0)
 
-    # Following changes.
-    rows_checked_every_pass: int = 1_000_000
+    # Starting a record, and keeping it true.
+    rows_surveyed_at_once: int = 1_000_000
+    newest_rows_erased_without_asking: int = 10
+
+    # Following changes. The stalest rows up to the first number are checked even where a witness vouches for them.
+    rows_checked_every_pass: int = 100_000
+    rows_counted_every_pass: int = 1_000_000
+    # Up to this size, a change date doesn't spare a table its whole check.
+    rows_checked_despite_dates: int = 5_000_000
+    most_keys_witnessed: int = 50_000
+    newest_dates_watched: int = 2000
+    most_retried_in_vain: int = 10_000
+    most_rows_settled: int = 50_000
     deletes_without_asking: int = 1000
 
     # Verifying.

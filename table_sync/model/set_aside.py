@@ -8,6 +8,9 @@ from table_sync.model.remedies import Remedy
 if TYPE_CHECKING:
     import pyarrow as pa
 
+# Begins the reason of a row whose key someone else's row has taken in the target.
+COLLISION = "Collision:"
+
 
 @dataclass(frozen=True)
 class SetAside:
@@ -15,6 +18,9 @@ class SetAside:
     column: str | None
     reason: str
     remedies: tuple[Remedy, ...] = ()
+    sqlstate: str | None = None
+    # It only came before its parent.
+    is_waiting: bool = False
 
 
 @dataclass(frozen=True)
@@ -25,6 +31,8 @@ class SetAsideAt:
     column: str | None
     reason: str
     remedies: tuple[Remedy, ...] = ()
+    # Where Postgres refused the row: its code for the error.
+    sqlstate: str | None = None
 
 
 @dataclass(frozen=True)

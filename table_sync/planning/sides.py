@@ -48,7 +48,7 @@ class Sides:
 @contextmanager
 def connected(databases: Databases, settings: WorkerSettings) -> Iterator[tuple[Session, sa.Connection]]:
     with (
-        databases.source.session(settings.source_database) as session,
+        databases.source_of(settings.source_server).session(settings.source_database) as session,
         databases.target.connect() as connection,
     ):
         yield session, connection

@@ -7,6 +7,7 @@ from table_sync.planning.databases import Databases
 from table_sync.planning.sides import Sides, read_both, usable_plan
 from table_sync.registry import key_ranges
 from table_sync.registry.key_ranges import Record
+from table_sync.registry.premises import read_premises
 from table_sync.schema import drift
 from table_sync.source.server import Session
 from table_sync.sync.adoption import survey
@@ -34,6 +35,7 @@ def match_columns(
         found = survey(sides)
         with recorder.recording():
             record = found.store(connection, worker.id)
+            recorder.premises = read_premises(connection, worker.id)
     elif record.source_columns != plan.source_columns:
         with recorder.recording():
             unfilled = drift.columns_to_fill(

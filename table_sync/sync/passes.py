@@ -9,12 +9,12 @@ from table_sync.model.remedies import Remedy, by_action
 from table_sync.model.results import WORK_DONE, PassResult, Progress
 from table_sync.model.workers import Worker
 from table_sync.planning.databases import Databases
-from table_sync.registry import rows_set_aside
 from table_sync.registry.gate import require_open_gate
 from table_sync.registry.history import error_text, record_pass
 from table_sync.registry.leases import Lease, LeaseLost, leased
 from table_sync.registry.webhook import post_notification
 from table_sync.registry.workers import get_worker, workers_writing_to
+from table_sync.sync.counting import concluded
 from table_sync.sync.state.options import PassOptions
 from table_sync.sync.state.tally import Tally
 from table_sync.sync.steps import Steps
@@ -99,7 +99,7 @@ def _with_retries(steps: Steps) -> PassResult:
 
 
 def _failed(worker: Worker, message: str, *remedies: Remedy) -> PassResult:
-    return PassResult(worker_id=worker.id, status="error", error=message, remedies=remedies)
+    return PassResult(worker_id=worker.id, status="error", error=error_text(message), remedies=remedies)
 
 
 def _finish(steps: Steps, result: PassResult) -> PassResult:
@@ -108,7 +108,7 @@ def _finish(steps: Steps, result: PassResult) -> PassResult:
     before = steps.first_sight and steps.first_sight.highest
     result = result.model_copy(update={**figures, "previous_target_max_pk": before})
     try:
-        result = _with_rows_set_aside(databases, result)
+        result = concluded(databases.target, result, lease.started_at)
         with databases.target.begin() as connection:
             lease.renew(connection)
             options = steps.options
@@ -124,27 +124,3 @@ def _finish(steps: Steps, result: PassResult) -> PassResult:
     if news is not None and databases.webhook_url:
         post_notification(databases.webhook_url, news.message)
     return result
-
-
-def _with_rows_set_aside(databases: Databases, result: PassResult) -> PassResult:
-    with databases.target.connect() as connection:
-        count = sum(rows_set_aside.counts_by_range(connection, result.worker_id).values())
-    sentences = [result.error] if result.error else []
-    remedies = result.remedies
-    for first in rows_set_aside.list_set_aside(databases.target, result.worker_id, 1) if count else []:
-        column = f", column {first.column}" if first.column else ""
-        sentences.append(
-            f"{count:,} {'row is' if count == 1 else 'rows are'} set aside. The first is key {first.key}{column}: "
-            f"{first.reason}"
-        )
-        remedies = (*first.remedies, by_action("To list them", "rejected", result.worker_id), *remedies)
-    if not sentences:
-        return result
-    return result.model_copy(
-        update={
-            "status": "error",
-            "error": error_text(" ".join(sentences)),
-            "remedies": remedies,
-            "rows_rejected": count,
-        }
-    )

@@ -2,22 +2,24 @@
 
 from dataclasses import dataclass
 
-from table_sync.model.keys import Marks
 from table_sync.model.results import PassResult
 from table_sync.model.workers import Worker
 from table_sync.planning.databases import Databases
-from table_sync.planning.sides import connected
+from table_sync.planning.sides import Sides, connected
+from table_sync.registry.key_ranges import Record
 from table_sync.registry.leases import Lease
-from table_sync.source.reader import min_active_rowversion
-from table_sync.sync.continuity import follow_target, refuse_reseeded_source
-from table_sync.sync.counting import count_rows, move_key_sequences
-from table_sync.sync.follow.checking import Check
-from table_sync.sync.load.copying import TargetAtStart
+from table_sync.sync.adoption import adopt_rest
+from table_sync.sync.continuity.conversion import follow_settings
+from table_sync.sync.continuity.lost_rows import follow_target
+from table_sync.sync.continuity.reseeding import refuse_shrunk_source, refuse_while_reseeded
+from table_sync.sync.counting import move_key_sequences
+from table_sync.sync.follow.following import Following
 from table_sync.sync.load.lanes import Load
 from table_sync.sync.matching import match_columns
 from table_sync.sync.state.options import PassOptions
-from table_sync.sync.state.recorder import Recorder
+from table_sync.sync.state.recorder import Recorder, open_recorder
 from table_sync.sync.state.tally import OutOfTime, Tally
+from table_sync.target.storage import TargetNow
 
 
 @dataclass
@@ -27,30 +29,36 @@ class Steps:
     lease: Lease
     options: PassOptions
     tally: Tally
-    # Both are as the first attempt found them.
-    first_sight: TargetAtStart | None = None
-    rowversion_floor: int | None = None
+    # The target as the first attempt found it.
+    first_sight: TargetNow | None = None
 
     def run(self) -> PassResult:
         with connected(self.databases, self.worker) as (session, connection):
-            recorder = Recorder(connection, self.lease)
+            recorder = open_recorder(self.databases, connection, self.lease)
             sides, record = match_columns(self.databases, self.worker, session, recorder)
+            return self._by_key(sides, recorder, record)
 
-            at_start, ranges = follow_target(sides, recorder)
-            self.first_sight = self.first_sight or at_start
+    def _by_key(self, sides: Sides, recorder: Recorder, record: Record) -> PassResult:
+        options, tally = self.options, self.tally
+        is_allowed = options.allow_deletes or options.new_source
 
-            if sides.plan.marks is Marks.ROWVERSION:
-                self.rowversion_floor = self.rowversion_floor or min_active_rowversion(session)
-            sides.reader.refuse_null_keys()
-            ceiling = sides.reader.last_key()
-            record = refuse_reseeded_source(
-                sides, recorder, record, ranges, ceiling, is_allowed=self.options.allow_deletes
-            )
-            unfinished = {}
-            try:
-                Load(self.databases, sides, recorder, self.tally).copy_new_rows(ceiling, at_start)
-                Check(sides, recorder, self.tally, self.options).follow_changes(record, self.rowversion_floor)
-            except OutOfTime:
-                unfinished = {"catching_up": True, "source_row_count": None}
-            move_key_sequences(sides)
-            return count_rows(sides, recorder, ceiling).model_copy(update=unfinished)
+        at_start, ranges = follow_target(sides, recorder, options)
+        self.first_sight = self.first_sight or at_start
+        record = refuse_while_reseeded(sides, recorder, record, ranges, is_allowed=is_allowed)
+        follow_settings(sides, recorder, ranges)
+
+        following = Following(self.databases, sides, recorder, tally, options)
+        following.ask_what_changed(record, ranges)
+        sides.reader.refuse_null_keys()
+        ceiling = sides.reader.last_key()
+        refuse_shrunk_source(sides, recorder, record, ranges, ceiling, is_allowed=is_allowed)
+
+        unfinished = {}
+        try:
+            adopt_rest(sides, recorder, tally)
+            Load(self.databases, sides, recorder, tally).copy_new_rows(ceiling, at_start)
+            following.follow_changes()
+        except OutOfTime:
+            unfinished = {"catching_up": True, "source_row_count": None}
+        move_key_sequences(sides)
+        return following.result(ceiling).model_copy(update=unfinished)

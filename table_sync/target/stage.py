@@ -26,7 +26,7 @@ STAGE = "pg_temp.rowferry_stage"
 _ONE_BY_ONE = """
 #variable_conflict use_variable
 DECLARE rowferry_row int; rowferry_message text; rowferry_column text; rowferry_constraint text;
-        rowferry_type text;
+        rowferry_type text; rowferry_state text;
 BEGIN
     FOR rowferry_row IN SELECT s.n FROM {stage} s WHERE s.message IS NULL ORDER BY s.n LOOP
         BEGIN
@@ -35,9 +35,11 @@ BEGIN
         EXCEPTION WHEN data_exception OR integrity_constraint_violation OR with_check_option_violation
                 OR program_limit_exceeded OR plpgsql_error THEN
             GET STACKED DIAGNOSTICS rowferry_message = MESSAGE_TEXT, rowferry_column = COLUMN_NAME,
-                rowferry_constraint = CONSTRAINT_NAME, rowferry_type = PG_DATATYPE_NAME;
+                rowferry_constraint = CONSTRAINT_NAME, rowferry_type = PG_DATATYPE_NAME,
+                rowferry_state = RETURNED_SQLSTATE;
             UPDATE {stage} s SET message = rowferry_message, column_name = nullif(rowferry_column, ''),
-                constraint_name = rowferry_constraint, type_name = rowferry_type WHERE s.n = rowferry_row;
+                constraint_name = rowferry_constraint, type_name = rowferry_type, error_code = rowferry_state
+            WHERE s.n = rowferry_row;
         END;
     END LOOP;
 END
@@ -50,7 +52,7 @@ END IF;
 
 # Takes the refused rows off the stage, with the first column of the constraint, index or domain that refused each.
 _TAKE_REFUSED = """
-DELETE FROM {stage} s WHERE message IS NOT NULL RETURNING n, message, coalesce(column_name, (
+DELETE FROM {stage} s WHERE message IS NOT NULL RETURNING n, message, error_code, coalesce(column_name, (
     SELECT attname FROM pg_attribute WHERE attrelid = {oid} AND attnum = coalesce(
         (SELECT conkey[1] FROM pg_constraint WHERE conrelid = {oid} AND conname = s.constraint_name),
         (SELECT indkey[0] FROM pg_index JOIN pg_class c ON c.oid = indexrelid
@@ -104,6 +106,11 @@ class Stage:
         # OFFSET 0 makes the planner look each key up, where it might hash the whole table.
         return f"{STAGE} s {kind} LATERAL (SELECT * FROM {self.table} t WHERE {self.same_key} OFFSET 0) t ON true"
 
+    def compared(self, pairs: Sequence[Pair]) -> str:
+        """A table `c` of `n` and `differs`, for each staged row that the target holds."""
+        # OFFSET 0 keeps both sides' columns out of any later step, where Postgres allows only 1,664.
+        return f"(SELECT s.n, {self.any_differs(pairs)} AS differs FROM {self.joined()} OFFSET 0) c"
+
     def run(self, statement: str) -> Cursor:
         return self.cursor.execute(statement.encode())
 
@@ -130,11 +137,13 @@ class Stage:
         """
         check = _CHECK_WRITTEN.format(was_dropped=was_dropped) if was_dropped else ""
         block = _ONE_BY_ONE.format(stage=STAGE, statement=statement, check=check)
-        self.run(f"DO {literal(block)}")
+        self.run(f"CREATE INDEX IF NOT EXISTS rowferry_stage_n ON {STAGE} (n); DO {literal(block)}")
         source_names = {pair.target.name: pair.source.name for pair in self.pairs}
         return [
-            SetAsideAt(position, source_names.get(column, column), f"Postgres refused the row: {message}.")
-            for position, message, column in self.run(
+            SetAsideAt(
+                position, source_names.get(column, column), f"Postgres refused the row: {message}.", (), code
+            )
+            for position, message, code, column in self.run(
                 _TAKE_REFUSED.format(stage=STAGE, oid=self.plan.target.oid)
             )
         ]
@@ -162,7 +171,6 @@ class Stage:
         set_aside = []
         for pair in filter(lambda pair: pair.needs_parsing, self.pairs):
             if not self.attempt(f"SELECT count({self.value(pair)}) FROM {STAGE} s"):
-                self.run(f"CREATE INDEX ON {STAGE} (n)")
                 found = self.one_by_one(f"PERFORM {self.value(pair)} FROM {STAGE} s WHERE s.n = rowferry_row")
                 set_aside += [SetAsideAt(each.position, pair.source.name, each.reason) for each in found]
         return set_aside
@@ -173,7 +181,7 @@ def staged(cursor: Cursor, plan: Plan, pairs: Sequence[Pair], rows: pa.RecordBat
     """`rows` are as `convert_batch` gives them. The table never outlives the transaction."""
     names = [f"c{position}" for position in range(len(pairs))]
     columns = ", ".join(f"{name} {pair.wire_type}" for name, pair in zip(names, pairs, strict=True))
-    notes = "message text, column_name text, constraint_name text, type_name text"
+    notes = "message text, column_name text, constraint_name text, type_name text, error_code text"
     cursor.execute(f"CREATE TABLE {STAGE} (n int, {columns}, {notes}) ON COMMIT DROP".encode())
     copy_rows(cursor, f"{STAGE} (n, {', '.join(names)})", rows, ["int4", *(pair.wire_type for pair in pairs)])
     yield Stage(cursor, plan, pairs, rows)

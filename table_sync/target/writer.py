@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from table_sync.model.pairs import Pair
 from table_sync.model.plan import Plan
-from table_sync.model.set_aside import SetAsideAt
+from table_sync.model.set_aside import COLLISION, SetAsideAt
 from table_sync.target.connection import Cursor, cursor
 from table_sync.target.ddl import qualified, quote
 from table_sync.target.errors import is_about_a_row
@@ -19,7 +19,7 @@ from table_sync.target.stage import STAGE, Stage, copy_rows, staged
 from table_sync.values.convert import POSITION, convert_batch
 
 # As many rows as Postgres can try one by one well within a short statement timeout.
-_ROWS_TRIED_SINGLY = 500
+_ROWS_TRIED_SINGLY = 1000
 
 # The first five make Postgres drop a transaction whose client is cut off, and so free its rows.
 _BEGIN_WRITING = b"""
@@ -28,8 +28,10 @@ SET LOCAL tcp_user_timeout = '30s'; SET LOCAL idle_in_transaction_session_timeou
 SET LOCAL jit = off; SET CONSTRAINTS ALL IMMEDIATE; SAVEPOINT untouched
 """
 _START_OVER = b"ROLLBACK TO SAVEPOINT untouched"
-_COLLISION = "Collision: the target already has a different row with this key, which rowferry did not write."
-_MERGED = "Collision: the target already has this key, which can stand for several of the source's keys."
+_COLLISION = (
+    f"{COLLISION} the target already has a different row with this key, which rowferry did not write."
+)
+_MERGED = f"{COLLISION} the target already has this key, which can stand for several of the source's keys."
 _ALWAYS_IDENTITY = (
     "The value changed, and Postgres can't update a column that is GENERATED ALWAYS AS IDENTITY."
 )
@@ -41,8 +43,6 @@ class _RowsDropped(Exception):
 
 @dataclass
 class Outcome:
-    # How many rows of the batch, from its start, were either stored or refused.
-    handled: int = 0
     inserted: int = 0
     updated: int = 0
     values_stripped: int = 0
@@ -63,12 +63,18 @@ def writing(connection: sa.Connection) -> Iterator[Cursor]:
 
 
 def insert_rows(
-    opened: Cursor, plan: Plan, batch: pa.RecordBatch, *, may_be_taken: bool, stop_after: int | None
+    opened: Cursor,
+    plan: Plan,
+    batch: pa.RecordBatch,
+    *,
+    may_be_taken: bool,
+    stop_after: None = None,
+    held_back: Sequence[SetAsideAt] = (),
 ) -> Outcome:
     """Inserts rows that were never delivered. An equal row that is there already counts as stored."""
     goes_straight = not may_be_taken and all(pair.copies_straight for pair in plan.pairs)
     way = _Way(opened, plan, _insert_staged, goes_straight)
-    return way.write(batch, stop_after)
+    return way.write(batch, held_back)
 
 
 def update_rows(
@@ -78,7 +84,8 @@ def update_rows(
     columns: Sequence[Pair],
     *,
     restore: bool,
-    stop_after: int | None,
+    stop_after: None = None,
+    held_back: Sequence[SetAsideAt] = (),
 ) -> Outcome:
     """Sets `columns` where they differ. A row that is gone from the target stays gone, unless `restore`."""
 
@@ -89,7 +96,7 @@ def update_rows(
             outcome.add(_insert_staged(stage, singly))
         return outcome
 
-    return _Way(opened, plan, update, False).write(batch, stop_after)
+    return _Way(opened, plan, update, False).write(batch, held_back)
 
 
 @dataclass(frozen=True)
@@ -101,26 +108,19 @@ class _Way:
     from_stage: Callable[[Stage, bool], Outcome]
     goes_straight: bool
 
-    def write(self, batch: pa.RecordBatch, stop_after: int | None) -> Outcome:
+    def write(self, batch: pa.RecordBatch, held_back: Sequence[SetAsideAt]) -> Outcome:
         ready = convert_batch(batch, self.plan.pairs, self.plan.choices)
-        outcome = Outcome(len(batch), values_stripped=ready.values_stripped, set_aside=ready.set_aside)
+        rows, set_aside = ready.rows, {aside.position: aside for aside in (*held_back, *ready.set_aside)}
+        if held_back:
+            rows = rows.filter(pc.invert(pc.is_in(rows[POSITION], pa.array(list(set_aside), pa.int32()))))
+        outcome = Outcome(values_stripped=ready.values_stripped, set_aside=list(set_aside.values()))
         try:
-            outcome.add(self._all_at_once(ready.rows))
+            outcome.add(self._all_at_once(rows))
         except (psycopg.Error, _RowsDropped) as error:
             _raise_unless_about_a_row(error)
             self.cursor.execute(_START_OVER)
-            outcome.add(self._in_small_groups(ready.rows, stop_after))
+            outcome.add(self._in_small_groups(rows))
         outcome.set_aside.sort(key=lambda aside: aside.position)
-        if stop_after is not None and len(outcome.set_aside) >= stop_after:
-            handled = outcome.set_aside[stop_after - 1].position + 1
-            if handled < len(batch):
-                self.cursor.execute(_START_OVER)
-                head = self.write(batch.slice(0, handled), None)
-                if len(head.set_aside) >= stop_after:
-                    return head
-                # Fewer are refused this time, so the pass won't stop, and no row may be left out.
-                self.cursor.execute(_START_OVER)
-                return self.write(batch, None)
         return outcome
 
     def _all_at_once(self, rows: pa.RecordBatch) -> Outcome:
@@ -134,7 +134,7 @@ class _Way:
             raise _RowsDropped
         return Outcome(inserted=len(rows))
 
-    def _in_small_groups(self, rows: pa.RecordBatch, stop_after: int | None) -> Outcome:
+    def _in_small_groups(self, rows: pa.RecordBatch) -> Outcome:
         outcome = Outcome()
         for start in range(0, len(rows), _ROWS_TRIED_SINGLY):
             group = rows.slice(start, _ROWS_TRIED_SINGLY)
@@ -144,8 +144,6 @@ class _Way:
             except (psycopg.Error, _RowsDropped) as error:
                 _raise_unless_about_a_row(error)
                 outcome.add(self._through_stage(group, singly=True))
-            if stop_after is not None and len(outcome.set_aside) >= stop_after:
-                return outcome
         if self.plan.target.refers_to_itself:
             self._retry_together(rows, outcome)
         return outcome
@@ -207,8 +205,8 @@ def _update_staged(stage: Stage, columns: Sequence[Pair], singly: bool) -> Outco
     stuck = _take_held(stage, changes, stage.any_differs(fixed), _ALWAYS_IDENTITY) if fixed else []
     # Leaves only the rows that need a write: those that differ, and those that are gone.
     stage.run(
-        f"DELETE FROM {STAGE} WHERE n IN (SELECT s.n FROM {stage.joined()} "
-        f"GROUP BY s.n HAVING NOT bool_or({stage.any_differs(changeable)}))"
+        f"DELETE FROM {STAGE} WHERE n IN "
+        f"(SELECT n FROM {stage.compared(changeable)} GROUP BY n HAVING NOT bool_or(differs))"
     )
     [(differing,)] = stage.run(f"SELECT count(DISTINCT s.n) FROM {stage.joined()}")
     if not differing:

@@ -46,7 +46,7 @@ class Orders:
         use_limits(self._monkeypatch, load_range_rows=rows)
 
     def call_large_above(self, rows):
-        use_limits(self._monkeypatch, rows_checked_every_pass=rows)
+        use_limits(self._monkeypatch, rows_checked_every_pass=rows, rows_counted_every_pass=rows)
 
     def add(self, new_keys=(), index=BARE, **settings):
         """Inserts the keys into the source, and adds the worker."""

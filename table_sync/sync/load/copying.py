@@ -5,7 +5,6 @@ from contextlib import closing
 from dataclasses import dataclass
 
 import pyarrow as pa
-import sqlalchemy as sa
 
 from table_sync.model import fingerprints
 from table_sync.model.keys import KEY, Key, Span, last_key
@@ -13,8 +12,9 @@ from table_sync.planning.sides import Sides
 from table_sync.registry import key_ranges, rows_set_aside
 from table_sync.registry.key_ranges import NEVER, Contents
 from table_sync.source.reader import read_ahead
-from table_sync.sync.state.recorder import keyed, stored_listing
+from table_sync.sync.state.recorder import Recorder, keyed, stored_listing
 from table_sync.sync.state.tally import Tally
+from table_sync.target.storage import TargetNow
 from table_sync.target.writer import Outcome, insert_rows, writing
 
 # Runs last in each batch's transaction, with the batch's highest key. It raises to roll the batch back.
@@ -22,17 +22,11 @@ Fence = Callable[[Key, Outcome], None]
 
 
 @dataclass(frozen=True)
-class TargetAtStart:
-    highest: int | None
-    is_empty: bool
-
-
-@dataclass(frozen=True)
 class Copier:
     sides: Sides
-    worker_id: int
+    recorder: Recorder
     tally: Tally
-    at_start: TargetAtStart
+    at_start: TargetNow
 
     def copy_span(self, span: Span, fence: Fence, *, covers_all: bool) -> None:
         """With `covers_all` the record reaches the span's end even where no key is; else its last key."""
@@ -52,18 +46,16 @@ class Copier:
             and len(batch) > 0
             and self.sides.target.needs_care_for(batch[KEY], self.at_start.highest)
         )
+        held_back = self.recorder.parents.waiting(self.sides, batch)
+        high = last_key(batch) if span.high is None else span.high
         with writing(connection) as cursor:
-            outcome = insert_rows(
-                cursor, plan, batch, may_be_taken=may_be_taken, stop_after=self.tally.allowance
-            )
-            is_whole = outcome.handled == len(batch)
-            high = (
-                span.high if is_whole and span.high is not None else last_key(batch.slice(0, outcome.handled))
-            )
+            outcome = insert_rows(cursor, plan, batch, may_be_taken=may_be_taken, held_back=held_back)
             # A repeated key can hide at a page's edge, and rows of others lie between ours.
             needs_check = may_be_taken or not plan.source_key_is_unique
             range_id = self._record(Span(span.low, high), batch, outcome, needs_check)
-            rows_set_aside.add(connection, self.worker_id, range_id, keyed(batch[KEY], outcome.set_aside))
+            rows_set_aside.add(
+                connection, self.recorder.worker_id, range_id, keyed(batch[KEY], outcome.set_aside)
+            )
             fence(high, outcome)
         covered = 0
         if isinstance(high, int) and len(batch):
@@ -77,18 +69,18 @@ class Copier:
         delivered = stored_listing(batch, outcome)
         fingerprint = None if outcome.set_aside else self.sides.reader.fingerprint_of(delivered)
         before = None
-        if outcome.handled <= range_rows // 2:
-            before = key_ranges.range_ending_at(connection, self.worker_id, span.low)
+        if len(batch) <= range_rows // 2:
+            before = key_ranges.range_ending_at(connection, self.recorder.worker_id, span.low)
         if before is None or max(before.source_count, before.delivered_count) >= range_rows:
             return key_ranges.add_range(
                 connection,
-                self.worker_id,
+                self.recorder.worker_id,
                 span,
                 **key_ranges.stored(Contents.of(delivered)),
                 fingerprint=fingerprint,
-                source_count=outcome.handled,
+                source_count=len(batch),
                 target_count=len(delivered),
-                checked_at=NEVER if needs_check else sa.func.now(),
+                checked_at=NEVER if needs_check else self.recorder.lease.started_at,
             ).id
         earlier = key_ranges.read_contents(connection, before.id)
         return key_ranges.change_range(
@@ -97,7 +89,7 @@ class Copier:
             high=span.high,
             **key_ranges.stored(Contents(pa.concat_batches([earlier.delivered, delivered]), earlier.gaps)),
             fingerprint=fingerprints.added(before.fingerprint, fingerprint),
-            source_count=before.source_count + outcome.handled,
+            source_count=before.source_count + len(batch),
             target_count=before.target_count + len(delivered),
             checked_at=NEVER if needs_check else before.checked_at,
         ).id

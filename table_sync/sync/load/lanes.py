@@ -19,9 +19,10 @@ from table_sync.registry.leases import LeaseLost, current_lease, heartbeat
 from table_sync.registry.load_ranges import Claim, ClaimLost
 from table_sync.registry.workers import get_worker
 from table_sync.source.reader import Reader
-from table_sync.sync.load.copying import Copier, TargetAtStart
-from table_sync.sync.state.recorder import Recorder
+from table_sync.sync.load.copying import Copier
+from table_sync.sync.state.recorder import Recorder, open_recorder
 from table_sync.sync.state.tally import OutOfTime, Tally, TooManySetAside
+from table_sync.target.storage import TargetNow, look_at
 from table_sync.target.writer import Outcome
 
 # Enough that lanes and agents finish together, and few enough that starting each costs little.
@@ -37,7 +38,7 @@ class Load:
     recorder: Recorder
     tally: Tally
 
-    def copy_new_rows(self, ceiling: Key | None, at_start: TargetAtStart) -> None:
+    def copy_new_rows(self, ceiling: Key | None, at_start: TargetNow) -> None:
         """`ceiling` is the source's last key when the pass began."""
         sides, recorder, range_rows = self.sides, self.recorder, self.sides.limits.load_range_rows
         with recorder.recording() as connection:
@@ -62,7 +63,7 @@ class Load:
                 new, lambda *_: recorder.lease.renew(sides.connection), covers_all=False
             )
 
-    def take_ranges(self, at_start: TargetAtStart, stop: threading.Event, *, is_helper: bool) -> None:
+    def take_ranges(self, at_start: TargetNow, stop: threading.Event, *, is_helper: bool) -> None:
         connection, lease, engine = self.sides.connection, self.recorder.lease, self.databases.target
 
         def fence(claim: Claim, high: Key, outcome: Outcome) -> None:
@@ -87,7 +88,7 @@ class Load:
                     claim.give_back(other)
                 raise
 
-    def _finish_ranges(self, at_start: TargetAtStart, lanes: int) -> None:
+    def _finish_ranges(self, at_start: TargetNow, lanes: int) -> None:
         stop, worker_id = threading.Event(), self.recorder.worker_id
 
         def lane() -> None:
@@ -119,8 +120,8 @@ class Load:
             time.sleep(_POLL_SECONDS)
             self.take_ranges(at_start, stop, is_helper=False)
 
-    def _copier(self, at_start: TargetAtStart) -> Copier:
-        return Copier(self.sides, self.recorder.worker_id, self.tally, at_start)
+    def _copier(self, at_start: TargetNow) -> Copier:
+        return Copier(self.sides, self.recorder, self.tally, at_start)
 
 
 def help_load(databases: Databases, worker_id: int) -> int:
@@ -135,8 +136,8 @@ def help_load(databases: Databases, worker_id: int) -> int:
         both_sides(databases, get_worker(databases.target, worker_id)) as sides,
         suppress(LeaseLost, TooManySetAside),
     ):
-        load = Load(databases, sides, Recorder(sides.connection, lease), tally)
-        at_start = TargetAtStart(sides.target.highest(), is_empty=False)
+        load = Load(databases, sides, open_recorder(databases, sides.connection, lease), tally)
+        at_start = replace(look_at(sides.target), is_empty=False)
         load.take_ranges(at_start, threading.Event(), is_helper=True)
     return tally.counts["rows_inserted"]
 

@@ -1,6 +1,10 @@
 """What the caller of a pass asks for."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 
 @dataclass(frozen=True)
@@ -14,6 +18,11 @@ class PassOptions:
     most_deletes: int | None = None
     # The source holds other or older data than the record knows, and that is meant.
     new_source: bool = False
+    # The answers for a target that has lost rows, where that could be an erasure or an accident.
+    refill: bool = False
+    keep_erased: bool = False
+    # Mends just these keys, and looks for no other change.
+    only_keys: "pa.Array | None" = None
     time_limit_seconds: float | None = None
     # How long to wait for one of the ROWFERRY_MAX_PASSES slots; None is as long as it takes.
     wait_seconds: float | None = None

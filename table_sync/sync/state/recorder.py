@@ -1,24 +1,31 @@
 """A pass's hold on its worker's record, and what a written batch adds to that."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
 
 import pyarrow as pa
 import sqlalchemy as sa
 
 from table_sync.model.keys import KEY, MARK, without
 from table_sync.model.set_aside import SetAside, SetAsideAt
+from table_sync.planning.databases import Databases
 from table_sync.registry import key_ranges
 from table_sync.registry.key_ranges import KeyRange
 from table_sync.registry.leases import Lease
+from table_sync.registry.premises import Premises, read_premises, write_premises
+from table_sync.registry.reading import reading
+from table_sync.sync.state.parents import Parents
 from table_sync.target.writer import Outcome
 
 
-@dataclass(frozen=True)
+@dataclass
 class Recorder:
     connection: sa.Connection
     lease: Lease
+    parents: Parents
+    premises: Premises
 
     @property
     def worker_id(self) -> int:
@@ -31,17 +38,37 @@ class Recorder:
             self.lease.renew(self.connection)
             yield self.connection
 
+    def reading(self) -> AbstractContextManager[sa.Connection]:
+        return reading(self.connection)
+
     def read_ranges(self) -> list[KeyRange]:
-        with self.connection.begin():
-            return key_ranges.read_ranges(self.connection, self.worker_id)
+        with self.reading() as connection:
+            return key_ranges.read_ranges(connection, self.worker_id)
+
+    def read_delivered(self, key_range: KeyRange) -> pa.RecordBatch:
+        with self.reading() as connection:
+            return key_ranges.read_contents(connection, key_range.id).delivered
+
+    def change_premises(self, **changes: Any) -> None:
+        """In the caller's transaction."""
+        self.premises = replace(self.premises, **changes)
+        write_premises(self.connection, self.worker_id, self.premises)
+
+
+def open_recorder(databases: Databases, connection: sa.Connection, lease: Lease) -> Recorder:
+    with reading(connection):
+        return Recorder(connection, lease, Parents(databases), read_premises(connection, lease.worker_id))
 
 
 def keyed(keys: pa.Array, rows: Sequence[SetAsideAt]) -> list[SetAside]:
-    return [SetAside(keys[row.position].as_py(), row.column, row.reason, row.remedies) for row in rows]
+    return [
+        SetAside(keys[row.position].as_py(), row.column, row.reason, row.remedies, row.sqlstate)
+        for row in rows
+    ]
 
 
 def stored_listing(batch: pa.RecordBatch, outcome: Outcome) -> pa.RecordBatch:
     """The keys and marks of the rows that the target now holds."""
-    listing = batch.select([KEY, MARK]).slice(0, outcome.handled)
+    listing = batch.select([KEY, MARK])
     positions = pa.array([row.position for row in outcome.set_aside], pa.int64())
     return without(listing, listing[KEY].take(positions))

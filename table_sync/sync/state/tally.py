@@ -31,12 +31,12 @@ class Tally:
     # Grows when the target's statement timeout shows that batches are too large.
     batch_divisor: int = 1
     keys_to_cover: int = 0
+    allowance: None = None
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     @property
-    def allowance(self) -> int:
-        """How many more rows may be newly set aside."""
-        return max(1, self.limits.most_newly_set_aside - self.counts["newly_set_aside"])
+    def is_out_of_time(self) -> bool:
+        return self.deadline is not None and time.monotonic() > self.deadline
 
     @property
     def rows_written(self) -> int:
@@ -68,5 +68,5 @@ class Tally:
 
     def check_time(self) -> None:
         """A pass that has written nothing goes on, or it would never get further."""
-        if self.deadline is not None and self.rows_written and time.monotonic() > self.deadline:
+        if self.rows_written and self.is_out_of_time:
             raise OutOfTime

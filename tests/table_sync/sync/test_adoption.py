@@ -2,6 +2,8 @@ import pytest
 
 from dagster_project.wording import worded
 from table_sync.model.errors import Refused
+from table_sync.sync.adoption import finish_adoption
+from tests.limits import use_limits
 from tests.table_sync.orders import keys
 
 HELD = [key for key in keys(1, 25) if key not in (1, 12, 13)]
@@ -76,15 +78,38 @@ def test_a_worker_made_by_sql_copies_new_rows_and_reports_its_gaps_until_the_cho
     assert orders.copied() == below + keys(26, 30)
 
 
-@pytest.mark.parametrize("held", [[], [2]], ids=["nothing", "one row"])
-def test_gaps_end_where_the_targets_maximum_falls_below_them(orders, held):
+@pytest.mark.parametrize(("held", "copied"), [([], keys(1, 15)), ([2], [2])], ids=["emptied", "one row left"])
+def test_gaps_that_were_left_are_copied_only_into_an_emptied_target(orders, held, copied):
     orders.put([*held, 100])
     orders.add(keys(1, 15), gaps="leave")
     assert orders.sync().rows_inserted == 0
     orders.erase([100])
-    assert orders.preview().rows_to_copy == (13 if held else 15)
     orders.sync()
-    assert orders.copied() == keys(2 if held else 1, 15)
+    assert orders.copied() == copied
+
+
+@pytest.fixture
+def large(orders, monkeypatch):
+    """One survey covers 20 of the 55 rows that the target holds."""
+    use_limits(monkeypatch, rows_surveyed_at_once=20)
+    orders.insert(keys(1, 60))
+    orders.put([key for key in keys(1, 56) if key != 44])
+    return orders
+
+
+def test_the_adoption_of_a_large_table_goes_on_where_it_was_cut_off(large, target):
+    large.add_by_sql()
+    for adopted in (30, 40):
+        large.sync_until(0)
+        assert target.value("SELECT sum(delivered_count) FROM rowferry.key_ranges") == adopted
+    assert "lacks 1 source row " in large.attempt().error
+    assert large.copied() == [key for key in keys(1, 60) if key != 44]
+
+
+def test_adding_a_large_table_adopts_all_of_it(large, target):
+    large.add(gaps="leave")
+    finish_adoption(large.databases, large.worker)
+    assert target.rows("SELECT sum(delivered_count), sum(gap_count) FROM rowferry.key_ranges") == [(55, 1)]
 
 
 def test_a_worker_aimed_at_another_table_starts_its_record_from_that_table(orders, target):

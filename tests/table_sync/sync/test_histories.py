@@ -64,19 +64,20 @@ class History:
             self.in_source.difference_update(gone)
 
     def erase(self):
-        if len(self.in_target) > 2:
-            gone = self.chance.sample(sorted(self.in_target)[:-1], 2)
+        if len(self.in_target) > 20:
+            gone = self.chance.sample(sorted(self.in_target), 2)
             self.orders.erase(gone)
             self.in_target.difference_update(gone)
             self.erased.update(gone)
 
     def lose_newest_rows(self):
-        """As a restore from a backup or a TRUNCATE does. What lay above the new maximum comes again."""
+        """What lay above the new maximum comes again when the user asks for that."""
         held = sorted(self.in_target)
         kept = held[: self.chance.choice([0, *[max(0, len(held) - self.chance.randint(1, 40))] * 4])]
         self.orders.erase(held[len(kept) :])
         self.in_target = set(kept)
         self.erased = {key for key in self.erased if kept and key < kept[-1]}
+        self.whole_pass(refill=True)
 
     def broken_pass(self):
         """The connection is cut at any byte, either way, so also between a commit and its answer."""
@@ -90,8 +91,8 @@ class History:
         self.relay.cut_after(2**62, direction)
         self.check_target()
 
-    def whole_pass(self):
-        result = self.orders.sync()
+    def whole_pass(self, **options):
+        result = self.orders.sync(**options)
         expected = sorted((self.in_target | self.in_source) - self.erased)
         assert self.orders.copied() == expected
         assert (result.source_row_count, result.target_row_count) == (len(self.in_source), len(expected))

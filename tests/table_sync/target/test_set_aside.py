@@ -39,27 +39,22 @@ def test_rows_that_constraints_refuse_are_named_and_arrive_once_the_cause_is_gon
     assert target.rows("SELECT * FROM orders ORDER BY id") == source.rows("SELECT * FROM Orders ORDER BY Id")
 
 
-def test_a_pass_stops_at_1000_new_rows_set_aside_and_retries_hold_nothing_back(source, target, rowferry):
-    """Of each three rows, rowferry refuses one, Postgres refuses one, and one fits."""
+def test_good_rows_behind_many_that_do_not_fit_arrive_in_the_first_pass(source, target, rowferry):
+    """Of the first 2,400 rows, rowferry refuses every other one and Postgres the rest."""
     source.execute("CREATE TABLE Orders (Id int PRIMARY KEY, Total int)")
     source.execute(
-        f"INSERT Orders SELECT n, CASE n % 3 WHEN 1 THEN 99999 WHEN 2 THEN -1 ELSE 1 END FROM {numbers(2400)}"
+        f"INSERT Orders SELECT n, CASE WHEN n > 2400 THEN 1 WHEN n % 2 = 1 THEN 99999 ELSE -1 END FROM {numbers(2500)}"
     )
     target.execute("CREATE TABLE orders (id int PRIMARY KEY, total smallint CHECK (total > 0))")
     added(rowferry, "Orders")
 
     first = synced(rowferry)
 
-    assert (first["rows_rejected"], first["rows_inserted"]) == (1000, 499)
-    assert "stopped after 1,000" in first["error"]
-    second = synced(rowferry)
-    assert second["rows_rejected"] == 1600
-    assert second["rows_inserted"] == 301
-    assert "stopped" not in second["error"]
-    source.execute("INSERT Orders VALUES (2403, 1)")
+    assert (first["rows_rejected"], first["rows_inserted"]) == (2400, 100)
+    source.execute("INSERT Orders VALUES (2501, 1)")
     assert synced(rowferry)["rows_inserted"] == 1
-    assert column_of(target, "orders", "id") == list(range(3, 2404, 3))
-    assert sorted(set_aside(rowferry)) == [key for key in range(1, 2401) if key % 3]
+    assert column_of(target, "orders", "id") == list(range(2401, 2502))
+    assert sorted(set_aside(rowferry)) == list(range(1, 2401))
 
 
 def test_ordinary_rows_go_by_one_straight_copy_also_beside_a_row_set_aside(source, target, rowferry):

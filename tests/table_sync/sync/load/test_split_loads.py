@@ -7,7 +7,7 @@ import pytest
 
 from table_sync.registry import load_ranges
 from table_sync.registry.rows_set_aside import list_set_aside
-from table_sync.sync import continuity
+from table_sync.sync.continuity import lost_rows
 from table_sync.sync.load import lanes
 from table_sync.sync.state.tally import Tally
 from tests.limits import use_limits
@@ -112,7 +112,7 @@ def test_a_helper_that_falls_silent_loses_its_range_and_can_commit_nothing_more(
 def test_a_helpers_batch_that_lands_while_a_pass_starts_over_is_not_taken_for_a_loss(
     interrupted, monkeypatch
 ):
-    orders, look = interrupted, continuity._target_now
+    orders, look = interrupted, lost_rows.look_at
     orders.target.execute("TRUNCATE orders")
     waiting = [lambda: lanes.help_load(orders.databases, orders.id)]
 
@@ -123,7 +123,7 @@ def test_a_helpers_batch_that_lands_while_a_pass_starts_over_is_not_taken_for_a_
             assert waiting.pop()() == 50
         return found
 
-    monkeypatch.setattr(continuity, "_target_now", look_then_be_overtaken)
+    monkeypatch.setattr(lost_rows, "look_at", look_then_be_overtaken)
     orders.sync()
     assert orders.copied() == ALL
 
@@ -178,5 +178,5 @@ def test_an_interrupted_load_fills_its_holes_and_leaves_erased_rows_out(interrup
 def test_an_interrupted_load_whose_target_lost_its_newest_rows_ends_whole(interrupted, highest_left):
     interrupted.erase([key for key in ALL if highest_left is None or key >= highest_left])
     interrupted.put([] if highest_left is None else [highest_left])
-    result = interrupted.sync()
+    result = interrupted.sync(refill=True)
     assert (result.source_row_count, result.target_row_count, interrupted.copied()) == (120, 120, ALL)

@@ -1,0 +1,66 @@
+"""What a worker's record takes for granted. A pass checks each premise before it relies on the record."""
+
+from dataclasses import asdict, dataclass, field, fields, replace
+
+import sqlalchemy as sa
+from sqlalchemy.dialects.postgresql import insert
+
+from table_sync.model.keys import Key
+from table_sync.model.plan import Plan
+from table_sync.model.workers import Dst
+from table_sync.registry.tables.passes import premises as table
+from table_sync.registry.tables.record import key_ranges
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """The settings that decided the delivered values."""
+
+    zone: str | None
+    dst: Dst | None
+    strip_nul: bool
+    # By source column, the target column's name and declared type.
+    columns: dict[str, list[str]] = field(default_factory=dict)
+
+    @staticmethod
+    def of(plan: Plan) -> "Conversion":
+        choices = plan.choices
+        columns = {pair.source.name: [pair.target.name, pair.target.declared] for pair in plan.pairs}
+        return Conversion(choices.zone.key if choices.zone else None, choices.dst, choices.strip_nul, columns)
+
+
+@dataclass(frozen=True)
+class Premises:
+    """None stands for what no pass has seen yet."""
+
+    source_origin: str | None = None
+    source_addresses: list[str] = field(default_factory=list)
+    target_storage: str | None = None
+    # How many delivered rows above the target's highest key count as erased.
+    erased_at_top: int = 0
+    conversion: Conversion | None = None
+    # While adoption is unfinished: the key up to which the target's rows are still to be looked at.
+    adopting_up_to: Key | None = None
+
+
+def read_premises(connection: sa.Connection, worker_id: int) -> Premises:
+    query = sa.select(*(table.c[each.name] for each in fields(Premises))).where(
+        table.c.worker_id == worker_id
+    )
+    row = connection.execute(query).first()
+    if row is None:
+        return Premises()
+    return replace(Premises(*row), conversion=row.conversion and Conversion(**row.conversion))
+
+
+def write_premises(connection: sa.Connection, worker_id: int, premises: Premises) -> None:
+    values = asdict(premises)
+    statement = insert(table).values(worker_id=worker_id, **values)
+    connection.execute(statement.on_conflict_do_update(index_elements=["worker_id"], set_=values))
+
+
+def last_recording(connection: sa.Connection, worker_id: int) -> str | None:
+    """The id of the transaction that last wrote to the worker's ranges."""
+    xmin = sa.literal_column("xmin", sa.Text)
+    own = sa.select(sa.cast(xmin, sa.Text)).where(key_ranges.c.worker_id == worker_id)
+    return connection.scalar(own.order_by(sa.func.age(xmin)).limit(1))

@@ -1,0 +1,67 @@
+"""Brings delivered rows in line when a setting that decides their values has changed."""
+
+from collections.abc import Sequence
+
+from table_sync.model.columns import Family
+from table_sync.model.errors import RowferryError
+from table_sync.model.keys import KEY, without
+from table_sync.model.pairs import Pair
+from table_sync.model.plan import Plan
+from table_sync.planning.sides import Sides
+from table_sync.registry import key_ranges
+from table_sync.registry.key_ranges import KeyRange
+from table_sync.registry.premises import Conversion
+from table_sync.sync.state.recorder import Recorder
+from table_sync.target.writer import writing
+from table_sync.target.zones import move_instants
+
+
+def follow_settings(sides: Sides, recorder: Recorder, ranges: list[KeyRange]) -> None:
+    """Marks the columns to be read again. The check of the ranges then does that, over as many passes as it takes."""
+    plan, before, now = sides.plan, recorder.premises.conversion, Conversion.of(sides.plan)
+    if before == now:
+        return
+    has_rows = any(each.delivered_count for each in ranges)
+    changed = changed_pairs(plan, before) if before and has_rows else []
+    for pair in changed:
+        if pair in plan.key:
+            raise RowferryError(
+                f"The new settings of this worker change the key {pair.source.name} of rows that are in "
+                f"{plan.target.name} already. Put the old settings back, or empty the table to copy it afresh."
+            )
+    zoned = [pair for pair in changed if pair.needs_zone]
+    with writing(recorder.connection) as cursor:
+        # An append-mode target keeps rows that the source has purged, and those can't be read again.
+        if zoned and not plan.is_mirror and before and before.zone and now.zone and before.zone != now.zone:
+            for each in ranges:
+                purged = key_ranges.read_contents(recorder.connection, each.id).delivered
+                for listing in sides.reader.listings(each.span, sides.range_rows):
+                    purged = without(purged, listing[KEY])
+                if len(purged):
+                    move_instants(cursor, plan, purged[KEY], zoned, before.zone, now.zone)
+                recorder.lease.renew(recorder.connection)
+        if changed:
+            key_ranges.mark_unfilled(
+                recorder.connection, recorder.worker_id, [p.source.name for p in changed]
+            )
+        recorder.change_premises(conversion=now)
+        recorder.lease.renew(recorder.connection)
+
+
+def changed_pairs(plan: Plan, before: Conversion) -> Sequence[Pair]:
+    """Those whose delivered values may not be what today's settings give."""
+    now = Conversion.of(plan)
+    # A record from before the zone was stored knows only the worker's own, not the default.
+    is_other_zone = before.zone != now.zone and bool(before.zone or plan.settings.source_timezone)
+    # Without a choice of hour or of stripping, the rows concerned were never delivered.
+    is_other_time = is_other_zone or before.dst not in (None, now.dst)
+    return [
+        pair
+        for pair in plan.pairs
+        if (pair.needs_zone and is_other_time)
+        or (pair.source.family is Family.TEXT and before.strip_nul and not now.strip_nul)
+        or (
+            pair not in plan.key
+            and before.columns.get(pair.source.name, [pair.target.name])[0] != pair.target.name
+        )
+    ]

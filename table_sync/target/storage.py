@@ -1,0 +1,52 @@
+"""Signs that a target table was emptied or restored, where its rows weren't just deleted."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+
+import sqlalchemy as sa
+
+from table_sync.model.columns import TableName
+from table_sync.target.connection import run_alone
+from table_sync.target.ddl import literal, qualified, quote
+from table_sync.target.keys import TargetKeys
+
+_ROWS_SAMPLED = 100
+
+# TRUNCATE and a restore give a table new files, and so does VACUUM FULL. DELETE never does.
+_FILES = """
+SELECT CAST(sum(CAST(pg_relation_filenode(id) AS bigint)) AS text)
+FROM (SELECT CAST({oid} AS regclass) UNION SELECT relid FROM pg_partition_tree({oid})) AS parts (id)
+"""
+
+
+@dataclass(frozen=True)
+class TargetNow:
+    # None for an empty table, and where only the source can order the keys.
+    highest: int | None
+    is_empty: bool
+    # Stands for the files that hold the table.
+    storage: str
+
+
+def look_at(target: TargetKeys) -> TargetNow:
+    files, highest = _FILES.format(oid=target.plan.target.oid), target.highest()
+    [row] = target.rows(f"SELECT NOT EXISTS (SELECT FROM {target.table}), coalesce(({files}), '')")
+    return TargetNow(highest, *row)
+
+
+def highest_whole_number(connection: sa.Connection, table: TableName, column: str) -> int | None:
+    """None for an empty table, and for a column of another type."""
+    name = quote(column)
+    last = f"SELECT {name} FROM {qualified(table)} WHERE {name} IS NOT NULL ORDER BY {name} DESC LIMIT 1"
+    return next(
+        (int(value) for (value,) in run_alone(connection, last) if isinstance(value, int | Decimal)), None
+    )
+
+
+def is_written_after(target: TargetKeys, transaction: str) -> bool:
+    """Whether all of the table's first rows are younger than that transaction, as after a restore."""
+    [(is_younger,)] = target.rows(
+        f"SELECT bool_and(age(made_by) < age(CAST({literal(transaction)} AS xid))) "
+        f"FROM (SELECT xmin AS made_by FROM {target.table} LIMIT {_ROWS_SAMPLED}) AS sample"
+    )
+    return bool(is_younger)
