@@ -11,7 +11,6 @@ from dotenv.parser import Binding, parse_stream
 from table_sync.model.errors import Refused
 
 PREFIX = "ROWFERRY_"
-_FOR_TESTS = "ROWFERRY_TEST_"
 
 
 def read_env_file(path: Path, fields: Collection[str]) -> dict[str, str]:
@@ -31,7 +30,7 @@ def read_env_file(path: Path, fields: Collection[str]) -> dict[str, str]:
             raise _bad_line(
                 path, binding, "Write it as NAME=value, and put a value that holds \" in 'single quotes'."
             )
-        if name.startswith(PREFIX) and not name.startswith(_FOR_TESTS):
+        if name.startswith(PREFIX):
             values[_field(path, binding, name, fields)] = _value(path, binding)
     return {field: value for field, value in values.items() if value}
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -31,6 +32,7 @@ class Settings(BaseSettings):
     webhook_url: SecretStr | None = None
     youtube_api_key: SecretStr | None = None
     max_passes: int = Field(default=4, ge=1)
+    max_connections: int = Field(default=10, ge=5, le=1000)
     source_share: float = Field(default=0.25, gt=0, le=64)
     max_starts_per_tick: int = Field(default=20, ge=1)
     lock_timeout_seconds: int = Field(default=10, ge=1)
@@ -76,9 +78,19 @@ class Settings(BaseSettings):
             source_timezone=self.source_timezone,
             webhook_url=_revealed(self.webhook_url),
             max_passes=self.max_passes,
+            max_connections=self.max_connections,
+            shared_folder=self._shared_folder(),
             lock_timeout_seconds=self.lock_timeout_seconds,
             read_timeout_seconds=self.read_timeout_seconds,
         )
+
+    def _shared_folder(self) -> Path | None:
+        """A lone command also runs where nothing can be written, as in a read-only container."""
+        folder = self.home / "connections"
+        with suppress(Refused, OSError):
+            self.private_home()
+            folder.mkdir(exist_ok=True)
+        return folder if os.access(folder, os.W_OK) else None
 
 
 def load_settings() -> Settings:

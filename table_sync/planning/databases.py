@@ -1,10 +1,19 @@
 """The servers on both sides, and the settings that every pass shares."""
 
 import threading
-from collections.abc import Mapping
+import time
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from table_sync.model.errors import Refused
+import sqlalchemy as sa
+
+from table_sync.model.errors import NoFreeConnection, Refused
+from table_sync.planning.login_pause import LoginPause
+from table_sync.target.seats import Seats
+from table_sync.target.url import parse_target_url
 from table_sync.model.limits import Limits
 from table_sync.model.servers import url_setting
 from table_sync.source.url import parse_source_url
@@ -12,6 +21,10 @@ from table_sync.target.connection import open_target
 
 if TYPE_CHECKING:
     from table_sync.source.server import SourceServer
+
+# Long work leaves these free, so heartbeats, the schedule and the console never wait for it to end.
+_CONNECTIONS_FOR_SHORT_WORK = 3
+_POLL_SECONDS = 0.05
 
 
 class Databases:
@@ -32,8 +45,19 @@ class Databases:
         lock_timeout_seconds: int = 10,
         read_timeout_seconds: int = 120,
         limits: Limits | None = None,
+        max_connections: int = 10,
+        shared_folder: Path | None = None,
     ) -> None:
-        self.target = open_target(target_url)
+        """Processes with the same `shared_folder` share `max_connections`, and the pause after a refused login."""
+        url = parse_target_url(target_url)
+        name = f"{zlib.crc32(f'{url.username} {url.host} {url.port} {url.database}'.encode(errors='replace')):08x}"
+        self.most_working_connections = max_connections - _CONNECTIONS_FOR_SHORT_WORK
+        self._working_seats = Seats(shared_folder, f"{name}.working", self.most_working_connections)
+        self._thread = threading.local()
+        self._target_pause = LoginPause(shared_folder, target_url)
+        self.target = open_target(
+            target_url, Seats(shared_folder, name, max_connections), self._target_pause.logging_in
+        )
         self.source_share = source_share
         self.source_timezone = source_timezone
         self.webhook_url = webhook_url
@@ -41,9 +65,21 @@ class Databases:
         if limits is not None:
             self.limits = limits
         self._source_urls = {**({"": source_url} if source_url else {}), **(named_source_urls or {})}
+        self._source_pauses = {name: LoginPause(shared_folder, url) for name, url in self._source_urls.items()}
         self._source_timeouts = (lock_timeout_seconds, read_timeout_seconds)
         self._sources: dict[str, SourceServer] = {}
         self._lock = threading.Lock()
+
+    @contextmanager
+    def working_connection(self, *, waits: bool = True) -> Iterator[sa.Connection]:
+        """A connection to the target for long work. Waits for a free one, or else raises `NoFreeConnection`."""
+        with self._working_seat(waits), self.target.connect() as connection:
+            yield connection
+
+    def end_login_pauses(self) -> None:
+        """Lets a login that was just refused be tried again at once."""
+        for pause in (self._target_pause, *self._source_pauses.values()):
+            pause.end()
 
     @property
     def source_names(self) -> list[str]:
@@ -82,6 +118,23 @@ class Databases:
         self.target.dispose()
         for source in self._sources.values():
             source.close()
+
+    @contextmanager
+    def _working_seat(self, waits: bool) -> Iterator[None]:
+        # A thread that waited while it held a seat could wait for ever.
+        if getattr(self._thread, "is_seated", False):
+            yield
+            return
+        while (seat := self._working_seats.take()) is None:
+            if not waits:
+                raise NoFreeConnection("Every connection that ROWFERRY_MAX_CONNECTIONS allows is at work.")
+            time.sleep(_POLL_SECONDS)
+        self._thread.is_seated = True
+        try:
+            yield
+        finally:
+            self._thread.is_seated = False
+            seat.give_back()
 
     def _source_url(self, server: str) -> str | None:
         if server and server not in self._source_urls:

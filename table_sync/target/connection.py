@@ -1,16 +1,21 @@
 """Connections to the target. They keep no session state, so that they work through a transaction pooler."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from typing import Any, cast
 
 import psycopg
 import sqlalchemy as sa
+from psycopg.conninfo import conninfo_attempts, make_conninfo
 
 from table_sync.model.urls import password_hint
-from table_sync.target.errors import explain
+from table_sync.model.errors import Refused, RowferryError
+from table_sync.target.dialect import DRIVER_NAME, ISOLATION_LEVEL
+from table_sync.target.errors import ServerFull, explain, explain_login
+from table_sync.target.pool import SeatedPool
+from table_sync.target.seats import Seats
 from table_sync.target.url import parse_target_url
 
 Cursor = psycopg.Cursor[tuple[Any, ...]]
@@ -26,43 +31,73 @@ _DEFAULTS = {
 }
 
 
-def open_target(url_text: str | None) -> sa.Engine:
+def open_target(
+    url_text: str | None,
+    seats: Seats | None = None,
+    logging_in: Callable[[], AbstractContextManager[None]] = nullcontext,
+    wait_seconds: float = 60,
+) -> sa.Engine:
     """Connects to nothing yet. The engine raises only `RowferryError`s for what Postgres reports."""
     url = parse_target_url(url_text)
     hint = password_hint(url_text or "")
     engine = sa.create_engine(
-        url.set(query={**_DEFAULTS, **url.query}),
-        connect_args={"prepare_threshold": None, "client_encoding": "utf8"},
-        isolation_level="READ COMMITTED",
-        pool_pre_ping=True,
-        pool_size=3,
-        max_overflow=-1,
+        url.set(drivername=DRIVER_NAME, query={**_DEFAULTS, **url.query}),
+        isolation_level=ISOLATION_LEVEL,
+        poolclass=SeatedPool,
+        seats=seats or Seats(),
+        wait_seconds=wait_seconds,
         use_native_hstore=False,
         # A database in SQL_ASCII can't read JSON's \u escapes.
         json_serializer=partial(json.dumps, ensure_ascii=False),
     )
 
     @sa.event.listens_for(engine, "do_connect")
-    def _keep_times_readable(
-        _dialect: object, _record: object, _args: object, options: dict[str, Any]
-    ) -> Any:
-        return _connect(options)
+    def _log_in(_dialect: object, _record: object, _args: object, options: dict[str, Any]) -> Any:
+        with logging_in():
+            return _with_readable_times(_connect(options, partial(explain_login, host=url.host or "", password_hint=hint)))
 
     @sa.event.listens_for(engine, "handle_error")
     def _explain(context: sa.engine.ExceptionContext) -> Exception | None:
         error = context.original_exception
-        return explain(error, hint) if isinstance(error, psycopg.Error) and not context.is_pre_ping else None
+        return explain(error) if isinstance(error, psycopg.Error) else None
 
     return engine
 
 
-def _connect(options: dict[str, Any]) -> psycopg.Connection[Any]:
-    connection = psycopg.connect(**options)
+def _connect(
+    options: dict[str, Any], explained: Callable[[psycopg.Error], RowferryError]
+) -> psycopg.Connection[Any]:
+    """Tries the host's addresses in turn. psycopg would try a wrong password on every one of them."""
+    where = {name: value for name, value in options.items() if name != "context"}
+    try:
+        *others, last = conninfo_attempts(where)
+        connect = partial(
+            psycopg.connect, context=options.get("context"), prepare_threshold=None, client_encoding="utf8"
+        )
+        for address in others:
+            try:
+                return connect(make_conninfo("", **address))
+            except psycopg.Error as error:
+                if isinstance(explained(error), Refused | ServerFull):
+                    raise
+        return connect(make_conninfo("", **last))
+    except psycopg.Error as error:
+        raise explained(error) from None
+
+
+def _with_readable_times(connection: psycopg.Connection[Any]) -> psycopg.Connection[Any]:
     # psycopg reads timestamps only in ISO style. Poolers restore this one setting for each client.
     if not (connection.info.parameter_status("DateStyle") or "").startswith("ISO"):
         connection.execute("SET DateStyle = ISO")
         connection.commit()
     return connection
+
+
+@contextmanager
+def reading(engine: sa.Engine) -> Iterator[sa.Connection]:
+    """For reads that need no transaction around them, which saves two round trips."""
+    with engine.connect() as connection:
+        yield connection.execution_options(isolation_level="AUTOCOMMIT")
 
 
 @contextmanager

@@ -27,6 +27,9 @@ def parse_target_url(text: str | None) -> sa.URL:
     if address is None or int(address["port"] or 1) > 65535:
         raise Refused(f"Can't read the host and port in {_SETTING}. Write it as {_SHAPE}.")
     options = {name: value for name, value in url.options.items() if name not in _FOREIGN_OPTIONS}
+    if "options" in options:
+        # Postgres reads both spellings, and Supabase's pooler only the second.
+        options["options"] = re.sub(r"(?<!\S)(?<!\\ )-c(?=\w)", "-c ", options["options"])
     user, password = options.pop("user", url.user), options.pop("password", url.password)
     try:
         conninfo_to_dict(psycopg.conninfo.make_conninfo("", **options))
