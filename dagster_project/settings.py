@@ -37,6 +37,7 @@ class Settings(BaseSettings):
     max_starts_per_tick: int = Field(default=20, ge=1)
     lock_timeout_seconds: int = Field(default=10, ge=1)
     read_timeout_seconds: int = Field(default=120, ge=1)
+    task_types: str = ""
     allowed_hosts: str = ""
     keep_runs_hours: float = Field(default=24, gt=0, le=1_000_000)
     keep_failed_runs_hours: float = Field(default=168, gt=0, le=1_000_000)

@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from dagster_project.cli import admins, demo, moving, passes, queue, setup, up, workers
+from dagster_project.cli import admins, demo, listing, moving, passes, queue, setup, up, workers
 from dagster_project.cli.output import warn
 from dagster_project.settings import ENV_FILE_VARIABLE
 from dagster_project.wording import explained
@@ -37,14 +37,14 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "pause": workers.pause,
     "resume": workers.resume,
     "remove": workers.remove,
-    "list": workers.list_workers,
+    "list": listing.list_workers,
     "preview": passes.preview,
     "sync": passes.sync,
     "rejected": passes.rejected,
     "verify": moving.verify,
     "add-constraints": moving.add_constraints,
     "cutover": moving.cutover,
-    "import": moving.import_workers,
+    "import": workers.import_workers,
 }
 for name, command in _COMMANDS.items():
     app.command(name)(command)

@@ -40,6 +40,7 @@ _OPTIONS = {
         "--source", str, "A further SQL Server, from ROWFERRY_SOURCE_URL_<NAME>.", "NAME"
     ),
     "target": _for_one_table("--target", str, "Default: the same name in public.", "SCHEMA.TABLE"),
+    "target_schema": _Option("--target-schema", str, "The schema of the target tables.", "SCHEMA"),
     "mode": _Option(
         "--mode",
         Literal["append", "mirror", "snapshot"],
@@ -104,8 +105,11 @@ def _changes(options: dict[str, Any]) -> "WorkerChanges":
     from table_sync.workers.options import WorkerChanges
 
     given = {name: value for name, value in options.items() if value is not None}
+    if "target_schema" in given:
+        [given["target_schema"]] = split_name(given["target_schema"], 1)
     if "target" in given:
-        given["target_schema"], given["target_table"] = split_name(given.pop("target"), 2)
+        schema, given["target_table"] = split_name(given.pop("target"), 2)
+        given["target_schema"] = schema or given.get("target_schema")
     readers: dict[str, Callable[[Any], object]] = {
         "interval_seconds": parse_interval,
         "skip_columns": split_list,

@@ -1,72 +1,39 @@
-"""Commands that add, change and list workers."""
+"""Commands that add, change and remove workers."""
 
-from enum import StrEnum, auto
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from dagster_project.cli.arguments import (
+    AllFlag,
     DryRunFlag,
     WorkerName,
+    WorkerNames,
+    chosen_workers,
     migrated_databases,
     named_worker,
 )
-from dagster_project.cli.output import JsonFlag, print_json, print_table, say, warn
-from dagster_project.cli.worker_options import CreateFlag, with_worker_options
+from dagster_project.cli.listing import mode_of
+from dagster_project.cli.output import JsonFlag, print_json, say, warn
+from dagster_project.cli.worker_options import AdoptFlag, CreateFlag, with_worker_options
 from dagster_project.wording import worded
-from table_sync.model.names import split_list, split_name
-from table_sync.model.written import parse_interval
+from table_sync.model.errors import Refused
+from table_sync.model.names import split_name
+from table_sync.model.servers import server_name, split_server
 
 if TYPE_CHECKING:
     from table_sync.model.workers import Worker
     from table_sync.workers.options import WorkerChanges
 
 
-class ModeChoice(StrEnum):
-    append = auto()
-    mirror = auto()
-
-
-class GapsChoice(StrEnum):
-    fill = auto()
-    leave = auto()
-
-
-class DstChoice(StrEnum):
-    earlier = auto()
-    later = auto()
-
-
-Target = Annotated[str | None, typer.Option(metavar="SCHEMA.TABLE", help="Default: the same name in public.")]
-Pk = Annotated[str | None, typer.Option(metavar="COL", help="The key's columns. Default: the primary key.")]
-Every = Annotated[str | None, typer.Option(metavar="INTERVAL", help="Seconds, or 5m, 2h, 1d. Default: 300.")]
-Create = Annotated[bool, typer.Option("--create", help="Create the target table unless it exists.")]
-SkipColumns = Annotated[str | None, typer.Option(metavar="A,B", help="Source columns to leave out.")]
-Zone = Annotated[str | None, typer.Option(metavar="ZONE", help="The zone of the source's zoneless times.")]
-FromKey = Annotated[int | None, typer.Option(metavar="N", help="Copy nothing below this key.")]
-Gaps = Annotated[
-    GapsChoice | None,
-    typer.Option(case_sensitive=False, help="Whether to copy old rows that the target lacks."),
-]
-Dst = Annotated[
-    DstChoice | None,
-    typer.Option(case_sensitive=False, help="The instant for a time that clocks repeat or skip."),
-]
-StripNul = Annotated[
-    bool | None, typer.Option("--strip-nul/--keep-nul", help="Drop NUL characters from text.")
-]
-Mode = Annotated[
-    ModeChoice | None, typer.Option(case_sensitive=False, help="mirror also follows updates and deletes.")
-]
-
-
 @with_worker_options(for_one_table=True)
 def add(
     source: Annotated[
-        str, typer.Argument(help="The table or view, as db.schema.table, schema.table or table.")
+        str, typer.Argument(metavar="TABLE", help="The table or view, as db.schema.table, schema.table or table.")
     ],
     changes: "WorkerChanges",
     create: CreateFlag = False,
+    adopt: AdoptFlag = False,
     dry_run: DryRunFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
@@ -74,19 +41,16 @@ def add(
     from table_sync.workers.doctor import advice_for
     from table_sync.workers.setup import add_worker, statements_to_add
 
-    names = dict(
-        zip(("source_database", "source_schema", "source_table"), split_name(source, 3), strict=True)
-    )
-    changes = changes.model_copy(update=names)
     with migrated_databases() as databases:
+        changes = _with_table(changes, source, databases.source_names)
         if dry_run:
-            statements = statements_to_add(databases, changes, create)
+            statements = statements_to_add(databases, changes, create, adopt=adopt)
             if as_json:
                 print_json({"statements": statements})
             else:
                 say("\n".join(statements) or "-- The target exists, and fits.")
             return
-        worker = add_worker(databases, changes, create)
+        worker = add_worker(databases, changes, create, adopt=adopt)
         _show(worker, "Added", as_json)
         for advice in advice_for(databases, worker):
             warn(advice)
@@ -97,23 +61,25 @@ def edit(
     name: WorkerName,
     changes: "WorkerChanges",
     create: CreateFlag = False,
+    adopt: AdoptFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Change a worker. Options that are left out keep their values."""
     from table_sync.workers.setup import edit_worker
 
     with migrated_databases() as databases:
-        _show(edit_worker(databases, named_worker(databases, name).id, changes, create), "Changed", as_json)
+        worker = edit_worker(databases, named_worker(databases, name).id, changes, create, adopt=adopt)
+    _show(worker, "Changed", as_json)
 
 
-def pause(name: WorkerName, as_json: JsonFlag = False) -> None:
-    """Stop a worker's automatic passes. It still runs by hand."""
-    _show(_set_enabled(name, False), "Paused", as_json)
+def pause(names: WorkerNames = None, everyone: AllFlag = False, as_json: JsonFlag = False) -> None:
+    """Stop workers' automatic passes. They still run by hand."""
+    _set_enabled(names, everyone, False, as_json)
 
 
-def resume(name: WorkerName, as_json: JsonFlag = False) -> None:
-    """Start a worker's automatic passes again."""
-    _show(_set_enabled(name, True), "Resumed", as_json)
+def resume(names: WorkerNames = None, everyone: AllFlag = False, as_json: JsonFlag = False) -> None:
+    """Start workers' automatic passes again."""
+    _set_enabled(names, everyone, True, as_json)
 
 
 def remove(name: WorkerName, as_json: JsonFlag = False) -> None:
@@ -124,48 +90,54 @@ def remove(name: WorkerName, as_json: JsonFlag = False) -> None:
         _show(remove_worker(databases, named_worker(databases, name).id), "Removed", as_json)
 
 
-def list_workers(as_json: JsonFlag = False) -> None:
-    """Show the workers and their last passes."""
-    from table_sync.registry.workers import list_workers as stored_workers
+def import_workers(
+    table: Annotated[str, typer.Option("--from", metavar="SCHEMA.TABLE")] = "public.db_migration_workers",
+    server: Annotated[str, typer.Option("--source", metavar="NAME", help="The further SQL Server that they read.")] = "",
+    as_json: JsonFlag = False,
+) -> None:
+    """Take over an existing worker table, paused, and leave it untouched."""
+    from table_sync.workers.importing import import_workers as import_table
 
     with migrated_databases() as databases:
-        found = stored_workers(databases.target)
+        found = import_table(databases, table, server_name(server))
     if as_json:
         print_json(found)
-    elif not found:
-        say("There are no workers yet. Add one with `rowferry add TABLE`.")
-    else:
-        headings = ["ID", "Source", "Target", "Mode", "Every", "Last pass", "Source rows", "Target rows"]
-        print_table(headings, map(_row, found))
-        for worker in found:
-            if worker.last_error:
-                say(f"\nWorker {worker.id}: {worded(worker.last_error, worker.last_remedies)}")
-
-
-def changes_from(
-    target: str | None = None, every: str | None = None, skip_columns: str | None = None, **given: object
-) -> "WorkerChanges":
-    from table_sync.workers.options import WorkerChanges
-
-    if target is not None:
-        given["target_schema"], given["target_table"] = split_name(target, 2)
-    if every is not None:
-        given["interval_seconds"] = parse_interval(every)
-    if skip_columns is not None:
-        given["skip_columns"] = split_list(skip_columns)
-    return WorkerChanges.model_validate({name: value for name, value in given.items() if value is not None})
+        return
+    imported = [worker for worker in found if worker.is_new]
+    for worker in imported:
+        say(worded("\n  ".join([f"Imported {describe(worker)}.", *worker.notes]), worker.remedies))
+    there = len(found) - len(imported)
+    say(
+        f"{len(imported)} imported"
+        + (f"; {there} had a worker already." if there else ".")
+        + (" Stop the old program, then run `rowferry resume --all`." if imported else "")
+    )
 
 
 def describe(worker: "Worker") -> str:
     route = f"{worker.source_name} → {worker.target_name}"
-    return f"worker {worker.id}: {route}, {_mode(worker)}, every {worker.interval_seconds} s"
+    return f"worker {worker.id}: {route}, {mode_of(worker)}, every {worker.interval_seconds} s"
 
 
-def _set_enabled(name: str, enabled: bool) -> "Worker":
-    from table_sync.registry.workers import update_worker
+def _with_table(changes: "WorkerChanges", written: str, servers: list[str]) -> "WorkerChanges":
+    server, table = split_server(written, servers)
+    if server and server_name(changes.source_server or server) != server:
+        raise Refused(f"{written} and --source name two servers. Leave one out.")
+    names = zip(("source_database", "source_schema", "source_table"), split_name(table, 3), strict=True)
+    return changes.model_copy(update={**dict(names), "source_server": server or changes.source_server})
 
-    with migrated_databases() as databases, databases.target.begin() as connection:
-        return update_worker(connection, named_worker(databases, name).id, worker_enabled=enabled)
+
+def _set_enabled(names: list[str] | None, everyone: bool, enabled: bool, as_json: bool) -> None:
+    from table_sync.registry.workers import set_enabled
+
+    with migrated_databases() as databases:
+        chosen = chosen_workers(databases, names, everyone, lambda each: not each.sealed_at)
+        changed = set_enabled(databases.target, [worker.id for worker in chosen], enabled)
+    if as_json:
+        print_json(changed[0] if names and len(names) == 1 else changed)
+    else:
+        verb = "Resumed" if enabled else "Paused"
+        say("\n".join(f"{verb} {describe(worker)}." for worker in changed) or "No worker is syncing.")
 
 
 def _show(worker: "Worker", verb: str, as_json: bool) -> None:
@@ -173,24 +145,3 @@ def _show(worker: "Worker", verb: str, as_json: bool) -> None:
         print_json(worker)
     else:
         say(f"{verb} {describe(worker)}.")
-
-
-def _mode(worker: "Worker") -> str:
-    return "inserts only" if worker.mode == "append" else worker.mode
-
-
-def _row(worker: "Worker") -> list[object]:
-    every = (
-        "cut over"
-        if worker.sealed_at
-        else f"{worker.interval_seconds} s"
-        if worker.worker_enabled
-        else "paused"
-    )
-    finished = worker.last_run_finished_at
-    last_pass = f"{worker.last_run_status} {finished.astimezone():%Y-%m-%d %H:%M:%S}" if finished else "never"
-    age = f" (as of {worker.counts_as_of.astimezone():%m-%d %H:%M})" if worker.counts_as_of else ""
-    counts = (worker.last_source_row_count, worker.last_target_row_count)
-    source_rows, target_rows = ("" if count is None else f"{count:,}" for count in counts)
-    names = (worker.source_name, worker.target_name)
-    return [worker.id, *names, _mode(worker), every, last_pass, source_rows, target_rows + age]

@@ -1,6 +1,7 @@
 """The names of SQL Servers. The main one has a blank name."""
 
 import re
+from collections.abc import Collection
 
 from table_sync.model.errors import Refused
 
@@ -17,6 +18,12 @@ def server_name(written: str | None) -> str:
             "source_server",
         )
     return name
+
+
+def split_server(written: str, servers: Collection[str]) -> tuple[str, str]:
+    """Splits `erp:Shop.dbo.Orders`. A colon that follows no server's name is part of the table's."""
+    server, colon, table = written.strip().partition(":")
+    return (server.lower(), table) if colon and server and server.lower() in servers else ("", written)
 
 
 def url_setting(server: str | None) -> str:

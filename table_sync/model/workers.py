@@ -84,7 +84,10 @@ class Worker(WorkerSettings):
     counts_as_of: datetime | None
     # The target has every change from before this moment.
     checked_as_of: datetime | None = None
+    # Its last pass left the target equal to the source, as of `checked_as_of`.
+    up_to_date: bool = False
     rows_set_aside: int
+    rows_waiting: int = 0
     catching_up: bool
     created_at: datetime
     updated_at: datetime

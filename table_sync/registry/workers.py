@@ -1,5 +1,6 @@
 """Rows of `db_migration_workers`."""
 
+from collections.abc import Callable, Collection
 from typing import Any
 
 import sqlalchemy as sa
@@ -8,6 +9,7 @@ from sqlalchemy.dialects.postgresql import REGCLASS
 from table_sync.model.errors import NotFound, Refused
 from table_sync.model.names import split_name
 from table_sync.model.remedies import SEE_WORKERS
+from table_sync.model.servers import split_server
 from table_sync.model.workers import Worker, WorkerSettings
 from table_sync.registry.tables.passes import leases
 from table_sync.registry.tables.workers import workers
@@ -26,14 +28,21 @@ def get_worker(engine: sa.Engine, worker_id: int) -> Worker:
         return _one(connection.execute(workers.select().where(_has_id(worker_id))), worker_id)
 
 
-def find_worker(engine: sa.Engine, name: str, default_database: str | None) -> Worker:
-    """Finds a worker by its id, or by its source as `db.schema.table`, `schema.table` or `table`."""
+def find_worker(engine: sa.Engine, name: str, database_of: Callable[[str], str | None]) -> Worker:
+    """Finds a worker by its id, or by its source as `server:db.schema.table`, less any parts at the front.
+
+    `database_of` gives the database that a server's URL names.
+    """
     digits = name.strip()
     if digits.isascii() and digits.isdigit() and len(digits) < 30:
         return get_worker(engine, int(digits))
-    database, schema, table = split_name(name, 3)
-    wanted = (database or default_database, schema or "dbo", table)
-    found = [worker for worker in list_workers(engine) if _has_source(worker, wanted)]
+    everyone = list_workers(engine)
+    server, written = split_server(name, {worker.source_server for worker in everyone})
+    database, schema, table = split_name(written, 3)
+    wanted = (server, database or database_of(server), schema or "dbo", table)
+    found = [worker for worker in everyone if _has_source(worker, wanted)]
+    if not found and not server:
+        found = [worker for worker in everyone if worker.source_server and _has_source(worker, (None, database or None, *wanted[2:]))]
     exact = [worker for worker in found if worker.source_table == table]
     match exact or found:
         case [worker]:
@@ -70,7 +79,7 @@ def insert_worker(connection: sa.Connection, settings: WorkerSettings) -> Worker
 
 
 def insert_with_id(connection: sa.Connection, values: dict[str, Any]) -> Worker:
-    """Later workers get higher ids."""
+    """Later workers get higher ids. Without an id among the values, it gets the next one."""
     inserted = connection.execute(workers.insert().values(values).returning(workers)).mappings().one()
     sequence = sa.cast(sa.func.pg_get_serial_sequence(workers.fullname, "id"), REGCLASS)
     handed_out = sa.func.pg_sequence_last_value(sequence)
@@ -83,12 +92,20 @@ def update_worker(connection: sa.Connection, worker_id: int, **values: object) -
     return _one(connection.execute(statement.returning(workers)), worker_id)
 
 
+def set_enabled(engine: sa.Engine, worker_ids: Collection[int], enabled: bool) -> list[Worker]:
+    """Pauses or resumes all of them in one statement."""
+    statement = workers.update().where(workers.c.id.in_(worker_ids))
+    with engine.begin() as connection:
+        rows = connection.execute(statement.values(worker_enabled=enabled, updated_at=sa.func.now()).returning(workers))
+        return sorted((Worker.model_validate(dict(row)) for row in rows.mappings()), key=lambda each: each.id)
+
+
 def _has_id(worker_id: int) -> sa.ColumnElement[bool]:
     return workers.c.id == worker_id if abs(worker_id) <= _LARGEST_ID else sa.false()
 
 
 def _has_source(worker: Worker, wanted: tuple[str | None, ...]) -> bool:
-    own = (worker.source_database, worker.source_schema, worker.source_table)
+    own = (worker.source_server, worker.source_database, worker.source_schema, worker.source_table)
     return all(
         asked is None or asked.casefold() == part.casefold() for asked, part in zip(wanted, own, strict=True)
     )

@@ -6,6 +6,8 @@ from table_sync.model.columns import TableName
 from table_sync.planning.databases import Databases
 from table_sync.source import catalog as source_catalog
 from table_sync.target import catalog as target_catalog
+from table_sync.target.reserved import is_offered
+from table_sync.model.servers import server_name
 
 
 @dataclass(frozen=True)
@@ -15,18 +17,18 @@ class ColumnChoice:
     is_key: bool
 
 
-def source_databases(databases: Databases) -> list[str]:
-    with databases.source.session(None) as session:
+def source_databases(databases: Databases, server: str = "") -> list[str]:
+    with databases.source_of(server_name(server)).session(None) as session:
         return source_catalog.database_names(session)
 
 
-def source_tables(databases: Databases, database: str) -> list[TableName]:
-    with databases.source.session(database) as session:
+def source_tables(databases: Databases, database: str, server: str = "") -> list[TableName]:
+    with databases.source_of(server_name(server)).session(database) as session:
         return source_catalog.table_names(session)
 
 
-def source_columns(databases: Databases, database: str, schema: str, table: str) -> list[ColumnChoice]:
-    with databases.source.session(database) as session:
+def source_columns(databases: Databases, database: str, schema: str, table: str, server: str = "") -> list[ColumnChoice]:
+    with databases.source_of(server_name(server)).session(database) as session:
         found = source_catalog.read_table(session, TableName(schema, table))
     return [
         ColumnChoice(column.name, column.declared, column.name in found.primary_key)
@@ -36,4 +38,4 @@ def source_columns(databases: Databases, database: str, schema: str, table: str)
 
 def target_tables(databases: Databases) -> list[TableName]:
     with databases.target.connect() as connection:
-        return target_catalog.table_names(connection)
+        return [name for name in target_catalog.table_names(connection) if is_offered(name.schema)]

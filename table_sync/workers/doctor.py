@@ -17,7 +17,7 @@ from table_sync.registry.gate import head_revision, require_open_gate
 from table_sync.registry.workers import list_workers
 from table_sync.source.catalog import server_version
 from table_sync.target import catalog
-from table_sync.workers.setup import refuse_missing_rights
+from table_sync.workers.fitness import refuse_unwritable
 
 
 class Check(Report):
@@ -86,9 +86,10 @@ def _check_worker(databases: Databases, worker: Worker) -> str:
     if worker.sealed_at is not None:
         return f"{route} is cut over."
     with both_sides(databases, worker) as sides:
-        next(sides.reader.pages(Span(), 1))
+        if sides.plan.key:
+            next(sides.reader.pages(Span(), 1))
         with sides.connection.begin():
-            refuse_missing_rights(sides.connection, sides.plan)
+            refuse_unwritable(sides.connection, sides.plan)
         if worker.last_run_status == "error":
             raise RowferryError(
                 f"{route} fits, but its last pass failed: {worker.last_error}", *worker.last_remedies

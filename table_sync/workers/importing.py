@@ -1,8 +1,10 @@
 """Takes over the workers of an existing `db_migration_workers` table."""
 
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
+import sqlalchemy as sa
 from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
 
 from table_sync.model.columns import TableName
@@ -21,6 +23,7 @@ from table_sync.registry.locks import Lock, hold
 from table_sync.sync.adoption import GAP_REMEDIES, gaps_message, survey
 from table_sync.target import catalog
 from table_sync.target.foreign_table import read_rows
+from table_sync.target.reserved import refuse_reserved
 from table_sync.workers.options import LONGEST_INTERVAL_SECONDS
 
 _REQUIRED = ("id", "source_database", "source_table", "target_table")
@@ -48,29 +51,55 @@ _OPTIONAL: dict[str, Any] = {
 
 
 class ImportedWorker(Worker):
+    # False for a row whose two tables had a worker already, which is left as it is.
+    is_new: bool
+    # The row's id in the old table. The worker keeps it, unless another had it.
+    old_id: int
     # What rowferry will skip or assume for this worker, and what needs a decision.
     notes: list[str]
     remedies: list[Remedy]
 
 
-def import_workers(databases: Databases, table: str = "public.db_migration_workers") -> list[ImportedWorker]:
+@dataclass
+class _Row:
+    values: dict[str, Any]
+    notes: list[str]
+    remedies: list[Remedy] = field(default_factory=list)
+    worker: Worker | None = None
+
+
+def import_workers(
+    databases: Databases, table: str = "public.db_migration_workers", server: str = ""
+) -> list[ImportedWorker]:
     """Imports all rows, paused, or none. The table itself is only read."""
     require_open_gate(databases.target)
-    existing = {worker.id: worker for worker in workers.list_workers(databases.target)}
-    prepared = [_prepare(databases, row, existing) for row in _read(databases, table)]
-    _refuse_repeats([values for values, *_ in prepared])
+    databases.database_of(server)
+    existing = workers.list_workers(databases.target)
+    rows = [_prepare(databases, row, server, existing) for row in _read(databases, table)]
+    _refuse_repeats([row.values for row in rows])
     with databases.target.begin() as connection:
         hold(connection, Lock.SETUP)
-        imported = []
-        for values, notes, remedies in prepared:
-            worker = existing.get(values["id"]) or workers.insert_with_id(connection, values)
-            sharing = workers.workers_writing_to(connection, worker.target_schema, worker.target_table)
-            if others := [other.id for other in sharing if other.id != worker.id]:
-                notes.append(
-                    f"Worker {others[0]} writes to the same target; rows whose keys collide are set aside."
-                )
-            imported.append(ImportedWorker(**worker.model_dump(), notes=notes, remedies=remedies))
-        return imported
+        taken = {worker.id for worker in workers.read_workers(connection)}
+        # Those that keep their ids go first, so that a new id is none of theirs.
+        in_turn = sorted(rows, key=lambda row: row.values["id"] in taken)
+        stored = {row.values["id"]: _store(connection, row, taken) for row in in_turn}
+    return [stored[row.values["id"]] for row in rows]
+
+
+def _store(connection: sa.Connection, row: _Row, taken: set[int]) -> ImportedWorker:
+    old_id, worker = row.values["id"], row.worker
+    if worker is None:
+        values = {name: value for name, value in row.values.items() if name != "id" or old_id not in taken}
+        refuse_reserved(connection, values["target_schema"])
+        worker = workers.insert_with_id(connection, values)
+        if worker.id != old_id:
+            row.notes.insert(0, f"Another worker has its id, {old_id}, so it is now worker {worker.id}.")
+        sharing = workers.workers_writing_to(connection, worker.target_schema, worker.target_table)
+        if others := [other.id for other in sharing if other.id != worker.id]:
+            row.notes.insert(0, f"Worker {others[0]} writes to the same target; rows whose keys collide are set aside.")
+    return ImportedWorker(
+        **worker.model_dump(), is_new=row.worker is None, old_id=old_id, notes=row.notes, remedies=row.remedies
+    )
 
 
 def _read(databases: Databases, table: str) -> list[dict[str, Any]]:
@@ -95,25 +124,18 @@ def _read(databases: Databases, table: str) -> list[dict[str, Any]]:
     ]
 
 
-def _prepare(
-    databases: Databases, row: dict[str, Any], existing: dict[int, Worker]
-) -> tuple[dict[str, Any], list[str], list[Remedy]]:
-    values, notes = _readable(row)
-    remedies: list[Remedy] = []
-    settings = _settings(values)
-    values |= settings.model_dump()
-    for worker in existing.values():
-        is_same = _identity(worker) == _identity(settings)
-        if is_same and worker.id == values["id"]:
-            return values, ["Imported before; left as it is."], []
+def _prepare(databases: Databases, old: dict[str, Any], server: str, existing: list[Worker]) -> _Row:
+    values, notes = _readable(old)
+    settings = _settings(values | {"source_server": server})
+    row = _Row(values | settings.model_dump(), notes)
+    for worker in existing:
+        if _identity(worker) == _identity(settings):
+            return _Row(row.values, [f"Worker {worker.id} copies it already, and is left as it is."], [], worker)
+    for worker in existing:
         if worker.sealed_at and worker.target_name.casefold() == settings.target_name.casefold():
             raise Refused(f"Row {values['id']} writes to {worker.target_name}, which was cut over.", "table")
-        if is_same or worker.id == values["id"]:
-            raise Refused(
-                f"Row {values['id']} ({settings.source_name}) clashes with rowferry's worker {worker.id} "
-                f"({worker.source_name}). Remove that worker, then import again."
-            )
-    return values | _examine(databases, settings, notes, remedies).model_dump(), notes, remedies
+    row.values |= _examine(databases, settings, row.notes, row.remedies).model_dump()
+    return row
 
 
 def _readable(row: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:

@@ -11,6 +11,7 @@ from table_sync.model.workers import Dst, Gaps, Mode, Names, Text, Times, Worker
 from table_sync.values.times import find_zone
 
 LONGEST_INTERVAL_SECONDS = 366 * 86_400
+_NEEDS_NO_TABLES = {"worker_enabled", "interval_seconds", "owner_user_id", "notify_on_success", "notify_on_error"}
 _LONGEST_NAME = 1000
 _LONGEST_FILTER = 10_000
 
@@ -70,6 +71,11 @@ def differences(old: WorkerSettings, new: WorkerSettings) -> dict[str, object]:
     return {name: value for name, value in new.model_dump().items() if value != getattr(old, name)}
 
 
+def needs_tables(old: WorkerSettings, new: WorkerSettings) -> bool:
+    """Whether the change bears on what is copied, so that both tables must be looked at again."""
+    return not set(differences(old, new)) <= _NEEDS_NO_TABLES
+
+
 def _settings(base: dict[str, Any], changes: WorkerChanges) -> WorkerSettings:
     given = changes.model_dump(exclude_unset=True)
     for name, value in list(given.items()):
@@ -78,7 +84,7 @@ def _settings(base: dict[str, Any], changes: WorkerChanges) -> WorkerSettings:
             given[name] = server_name(value)
         elif name == "pk_column":
             given[name] = value or ""
-        elif value is None or value == "":
+        elif value is None or (isinstance(value, str) and not value.strip()):
             given[name] = None
             if WorkerSettings.model_fields[name].default is not None:
                 del given[name]

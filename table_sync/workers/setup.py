@@ -6,13 +6,11 @@ import sqlalchemy as sa
 
 from table_sync.model.columns import SourceTable, TableName
 from table_sync.model.errors import Refused
-from table_sync.model.keys import Span
 from table_sync.model.plan import Plan
 from table_sync.model.remedies import by_action, by_setting
 from table_sync.model.servers import server_name
 from table_sync.model.workers import Worker, WorkerSettings
 from table_sync.planning.databases import Databases
-from table_sync.planning.pairing import with_source_names
 from table_sync.planning.sides import Sides, connected, read_target, usable_plan
 from table_sync.registry import key_ranges, workers
 from table_sync.registry.gate import require_open_gate
@@ -24,55 +22,68 @@ from table_sync.source.server import Session
 from table_sync.sync.adoption import GAP_REMEDIES, Survey, gaps_message, survey
 from table_sync.sync.passes import refuse_sealed
 from table_sync.target import catalog as target_catalog
+from table_sync.target.publications import missing_replica_identities
+from table_sync.target.reserved import refuse_reserved
 from table_sync.target.schema import run_statements
-from table_sync.workers.options import WorkerChanges, changed_settings, differences, new_settings
+from table_sync.workers.fitness import check_source_keys, refuse_unwritable, spelled
+from table_sync.workers.options import WorkerChanges, changed_settings, differences, needs_tables, new_settings
 
-_KEYS_SAMPLED = 1000
-_NEEDS_NO_TABLES = {
-    "worker_enabled",
-    "interval_seconds",
-    "owner_user_id",
-    "notify_on_success",
-    "notify_on_error",
-}
+# What a worker's last pass found says nothing about other settings, or about a table that was made again.
+_NOT_CHECKED = {"up_to_date": False, "checked_as_of": None}
 
 
-def add_worker(databases: Databases, changes: WorkerChanges, create: bool = False) -> Worker:
-    """With `create`, makes the target table unless it exists."""
+def add_worker(
+    databases: Databases,
+    changes: WorkerChanges,
+    create: bool = False,
+    *,
+    adopt: bool = False,
+    must_be_new: bool = False,
+) -> Worker:
+    """With `create`, makes the target table unless it exists. With `must_be_new` too, refuses one that does."""
     require_open_gate(databases.target)
-    settings = new_settings(changes, databases.database_of(server_name(changes.source_server)))
+    settings = _new_settings(databases, changes)
     with connected(databases, settings) as (session, connection):
-        keeps_name = bool(changes.target_table)
-        return Setup(databases, session, connection).save(settings, create=create, keeps_name=keeps_name)
+        setup = Setup(databases, session, connection, adopt=adopt, must_be_new=must_be_new)
+        return setup.save(settings, create=create, keeps_name=bool(changes.target_table))
 
 
-def statements_to_add(databases: Databases, changes: WorkerChanges, create: bool = False) -> list[str]:
+def statements_to_add(
+    databases: Databases,
+    changes: WorkerChanges,
+    create: bool = False,
+    *,
+    adopt: bool = False,
+    must_be_new: bool = False,
+) -> list[str]:
     """The DDL that `add_worker` would run. Changes nothing."""
-    settings = new_settings(changes, databases.database_of(server_name(changes.source_server)))
+    settings = _new_settings(databases, changes)
     with connected(databases, settings) as (session, connection):
-        setup = Setup(databases, session, connection)
-        settings, source, has_target = setup.look_up(settings)
-        if has_target or not create:
-            setup.check(settings, source)
-            return []
-        name = name_to_create(settings, source, keeps_name=bool(changes.target_table))
-        return creation_statements(connection, settings, source, name)
+        setup = Setup(databases, session, connection, adopt=adopt, must_be_new=must_be_new)
+        keeps_name = bool(changes.target_table)
+        return setup.prepare(settings, setup.source_of(settings), create=create, keeps_name=keeps_name).statements
 
 
-def edit_worker(databases: Databases, worker_id: int, changes: WorkerChanges, create: bool = False) -> Worker:
+def edit_worker(
+    databases: Databases,
+    worker_id: int,
+    changes: WorkerChanges,
+    create: bool = False,
+    *,
+    adopt: bool = False,
+    must_be_new: bool = False,
+) -> Worker:
     require_open_gate(databases.target)
     worker = workers.get_worker(databases.target, worker_id)
     settings = changed_settings(worker, changes)
-    changed = differences(worker, settings)
-    if set(changed) <= _NEEDS_NO_TABLES and not create:
+    if not (needs_tables(worker, settings) or create or adopt):
         with databases.target.begin() as connection:
-            return workers.update_worker(connection, worker_id, **changed)
+            return workers.update_worker(connection, worker_id, **differences(worker, settings))
     # The lease keeps a pass with the old settings from writing into the new record.
     with leased(databases.target, worker_id, None), connected(databases, settings) as (session, connection):
         refuse_sealed(workers.get_worker(databases.target, worker_id))
-        if settings.target_name.casefold() != worker.target_name.casefold():
-            settings = settings.model_copy(update={"target_created": False})
-        return Setup(databases, session, connection, worker).save(settings, create=create, keeps_name=True)
+        setup = Setup(databases, session, connection, worker, adopt, must_be_new)
+        return setup.save(settings, create=create, keeps_name=True)
 
 
 def remove_worker(databases: Databases, worker_id: int) -> Worker:
@@ -82,12 +93,16 @@ def remove_worker(databases: Databases, worker_id: int) -> Worker:
     return workers.delete_worker(databases.target, worker_id)
 
 
-def refuse_missing_rights(connection: sa.Connection, plan: Plan) -> None:
-    needed = ["SELECT", "INSERT", *(["UPDATE", "DELETE"] if plan.is_mirror else [])]
-    if lacking := target_catalog.missing_rights(connection, plan.target, needed):
-        raise Refused(
-            f"rowferry's role lacks {', '.join(lacking)} on {plan.target.name}. Grant it.", "target_table"
-        )
+@dataclass(frozen=True)
+class Prepared:
+    """Settings that passed their checks, with what storing them takes."""
+
+    settings: WorkerSettings
+    source: SourceTable
+    # Those that make the target table. None are needed when it exists.
+    statements: list[str]
+    # None for a table that is yet to be made, and where the worker's record still holds.
+    survey: Survey | None
 
 
 @dataclass(frozen=True)
@@ -98,91 +113,118 @@ class Setup:
     session: Session
     connection: sa.Connection
     worker: Worker | None = None
+    adopt: bool = False
+    must_be_new: bool = False
+    # Workers that the same transaction removes, so that their targets are free.
+    leaving: frozenset[int] = frozenset()
 
-    def look_up(self, settings: WorkerSettings) -> tuple[WorkerSettings, SourceTable, bool]:
-        """The settings as the source spells them, its table, and whether the target exists."""
-        name = source_catalog.find_table(
-            self.session, TableName(settings.source_schema, settings.source_table)
-        )
-        source = source_catalog.read_table(self.session, name)
-        settings = with_source_names(settings, source)
-        with self.connection.begin():
-            target = target_catalog.find_table(
-                self.connection, TableName(settings.target_schema, settings.target_table)
-            )
-        return settings, source, target is not None
+    def source_of(self, settings: WorkerSettings) -> SourceTable:
+        wanted = TableName(settings.source_schema, settings.source_table)
+        return source_catalog.read_table(self.session, source_catalog.find_table(self.session, wanted))
 
     def save(self, settings: WorkerSettings, *, create: bool, keeps_name: bool) -> Worker:
-        settings, source, has_target = self.look_up(settings)
-        if create and not has_target:
-            return self.save_with_new_table(
-                settings, source, name_to_create(settings, source, keeps_name=keeps_name)
+        prepared = self.prepare(settings, self.source_of(settings), create=create, keeps_name=keeps_name)
+        with self.connection.begin():
+            return self.write(prepared)
+
+    def prepare(
+        self, settings: WorkerSettings, source: SourceTable, *, create: bool, keeps_name: bool
+    ) -> Prepared:
+        """Writes nothing."""
+        settings = spelled(settings, source)
+        with self.connection.begin():
+            wanted = TableName(settings.target_schema, settings.target_table)
+            existing = target_catalog.find_table(self.connection, wanted)
+            if create and existing is None:
+                name = name_to_create(settings, source, keeps_name=keeps_name)
+                settings = _aimed_at(settings, name).model_copy(update={"target_created": True})
+                self._refuse_taken(settings)
+                return Prepared(settings, source, creation_statements(self.connection, settings, source, name), None)
+        if create and self.must_be_new:
+            raise Refused(
+                f"The target already has a table {existing}. Choose another name, or pick that table.",
+                "target_table",
             )
-        return self.store(*self.check(settings, source))
+        settings, found = self.check(settings, source)
+        return Prepared(settings, source, [], found)
 
-    def save_with_new_table(self, settings: WorkerSettings, source: SourceTable, name: TableName) -> Worker:
-        settings = _aimed_at(settings, name).model_copy(update={"target_created": True})
-        with self.connection.begin():
-            self._claim_target(settings)
-            run_statements(self.connection, creation_statements(self.connection, settings, source, name))
-            target = target_catalog.read_table(self.connection, name)
-            plan = usable_plan(self.databases, settings, self.session, source, target)
-            self._check_source_keys(plan)
-            return self._write(plan.settings, Survey(plan, [], 0))
-
-    def check(self, settings: WorkerSettings, source: SourceTable) -> tuple[WorkerSettings, Survey | None]:
-        """For a target that exists. Writes nothing. Surveys it, unless the worker's record still holds."""
-        target = read_target(self.connection, settings)
-        settings = _aimed_at(settings, target.name)
-        with self.connection.begin():
-            self._claim_target(settings)
-            plan = usable_plan(self.databases, settings, self.session, source, target)
-            refuse_missing_rights(self.connection, plan)
-            record = self.worker and key_ranges.read_record(self.connection, self.worker.id)
-        self._check_source_keys(plan)
-        if record and record.basis == plan.basis:
-            return settings, None
-        found = survey(Sides(plan, self.session, self.connection, self.databases.limits))
-        if found.gap_count and settings.gaps is None:
-            raise Refused(gaps_message(plan, found.gap_count), "gaps", *GAP_REMEDIES)
-        return settings, found
-
-    def store(self, settings: WorkerSettings, found: Survey | None) -> Worker:
-        with self.connection.begin():
-            self._claim_target(settings)
-            return self._write(settings, found)
-
-    def _write(self, settings: WorkerSettings, found: Survey | None) -> Worker:
+    def write(self, prepared: Prepared) -> Worker:
+        """In the caller's transaction. Until it ends, no other worker can take the same target."""
+        settings, found = prepared.settings, prepared.survey
+        hold(self.connection, Lock.SETUP)
+        self._refuse_taken(settings)
+        if prepared.statements:
+            found = Survey(self._create_table(prepared), [], 0)
         if self.worker is None:
             worker = workers.insert_worker(self.connection, settings)
         else:
-            worker = workers.update_worker(
-                self.connection, self.worker.id, **differences(self.worker, settings)
-            )
-            if worker.from_key != self.worker.from_key:
-                key_ranges.mark_unchecked(self.connection, worker.id)
+            worker = self._update(self.worker, settings, starts_afresh=found is not None)
         if found is not None:
             found.store(self.connection, worker.id)
         return worker
 
-    def _check_source_keys(self, plan: Plan) -> None:
-        """Also shows that the login may read the table. A pass checks every key."""
-        reader = Sides(plan, self.session, self.connection, self.databases.limits).reader.without_marks()
-        reader.refuse_null_keys()
-        reader.listing(Span(), _KEYS_SAMPLED)
+    def save_with_new_table(self, settings: WorkerSettings, source: SourceTable, name: TableName) -> Worker:
+        prepared = self.prepare(_aimed_at(settings, name), source, create=True, keeps_name=True)
+        with self.connection.begin():
+            return self.write(prepared)
 
-    def _claim_target(self, settings: WorkerSettings) -> None:
-        """Until the transaction ends, no other worker can take the same target."""
-        hold(self.connection, Lock.SETUP)
-        if self.worker and (self.worker.source_name, self.worker.target_name) == (
-            settings.source_name,
-            settings.target_name,
-        ):
+    def store(self, settings: WorkerSettings, found: Survey | None) -> Worker:
+        source = self.source_of(settings)
+        with self.connection.begin():
+            return self.write(Prepared(settings, source, [], found))
+
+    def check(self, settings: WorkerSettings, source: SourceTable) -> tuple[WorkerSettings, Survey | None]:
+        """For a target that exists. Surveys it, unless the worker's record still holds."""
+        target = read_target(self.connection, settings)
+        settings = _aimed_at(settings, target.name)
+        if self.worker and self.worker.target_name.casefold() != settings.target_name.casefold():
+            settings = settings.model_copy(update={"target_created": False})
+        with self.connection.begin():
+            self._refuse_taken(settings)
+            plan = usable_plan(self.databases, settings, self.session, source, target)
+            refuse_unwritable(self.connection, plan)
+            record = self.worker and key_ranges.read_record(self.connection, self.worker.id)
+        check_source_keys(self._sides(plan))
+        if record and record.basis == plan.basis and not self._changes_source(settings):
+            return settings, None
+        found = survey(self._sides(plan))
+        if found.gap_count and settings.gaps is None:
+            raise Refused(gaps_message(plan, found.gap_count), "gaps", *GAP_REMEDIES)
+        return settings, found
+
+    def _create_table(self, prepared: Prepared) -> Plan:
+        settings, source = prepared.settings, prepared.source
+        name = TableName(settings.target_schema, settings.target_table)
+        # Asked again, as another table of this transaction may have made the schema since.
+        run_statements(self.connection, creation_statements(self.connection, settings, source, name))
+        target = target_catalog.read_table(self.connection, name)
+        plan = usable_plan(self.databases, settings, self.session, source, target)
+        if not plan.key:
+            missing = missing_replica_identities(self.connection, target)
+            run_statements(self.connection, [statement for _, statement in missing])
+        check_source_keys(self._sides(plan))
+        return plan
+
+    def _update(self, old: Worker, settings: WorkerSettings, *, starts_afresh: bool) -> Worker:
+        unchecked = _NOT_CHECKED if starts_afresh or needs_tables(old, settings) else {}
+        worker = workers.update_worker(self.connection, old.id, **differences(old, settings), **unchecked)
+        if (worker.from_key, worker.row_filter) != (old.from_key, old.row_filter):
+            key_ranges.mark_unchecked(self.connection, worker.id)
+        return worker
+
+    def _changes_source(self, settings: WorkerSettings) -> bool:
+        return self.worker is not None and self.worker.source_server != settings.source_server
+
+    def _sides(self, plan: Plan) -> Sides:
+        return Sides(plan, self.session, self.connection, self.databases.limits)
+
+    def _refuse_taken(self, settings: WorkerSettings) -> None:
+        own = self.worker
+        if own and (own.source_name, own.target_name) == (settings.source_name, settings.target_name):
             return
-        for other in workers.workers_writing_to(
-            self.connection, settings.target_schema, settings.target_table
-        ):
-            if self.worker and other.id == self.worker.id:
+        refuse_reserved(self.connection, settings.target_schema)
+        for other in workers.workers_writing_to(self.connection, settings.target_schema, settings.target_table):
+            if other.id in self.leaving or (own and other.id == own.id):
                 continue
             if other.source_name.casefold() == settings.source_name.casefold():
                 raise Refused(
@@ -196,6 +238,10 @@ class Setup:
                 "target_table",
                 by_setting("To name another table", "target_table"),
             )
+
+
+def _new_settings(databases: Databases, changes: WorkerChanges) -> WorkerSettings:
+    return new_settings(changes, databases.database_of(server_name(changes.source_server)))
 
 
 def _aimed_at(settings: WorkerSettings, name: TableName) -> WorkerSettings:

@@ -63,6 +63,8 @@ workers = sa.Table(
     sa.Column("counts_as_of", Moment),
     sa.Column("checked_as_of", Moment),
     count_column("rows_set_aside"),
+    count_column("rows_waiting"),
+    flag_column("up_to_date"),
     flag_column("catching_up"),
     stamp_column("created_at"),
     stamp_column("updated_at"),

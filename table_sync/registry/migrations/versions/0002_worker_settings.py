@@ -28,6 +28,8 @@ def upgrade() -> None:
             ADD last_updated_count bigint,
             ADD last_deleted_count bigint,
             ADD checked_as_of timestamptz,
+            ADD up_to_date boolean NOT NULL DEFAULT false,
+            ADD rows_waiting bigint NOT NULL DEFAULT 0,
             ALTER pk_column SET DEFAULT '',
             DROP CONSTRAINT db_migration_workers_mode_check,
             ADD CHECK (mode IN ('append', 'mirror', 'snapshot')),

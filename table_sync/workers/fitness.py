@@ -1,0 +1,65 @@
+"""What a pair of tables must allow beyond fitting columns. `add`, `edit` and `doctor` check the same."""
+
+import sqlalchemy as sa
+
+from table_sync.model.columns import SourceTable
+from table_sync.model.errors import Refused
+from table_sync.model.keys import Span
+from table_sync.model.plan import Plan
+from table_sync.model.remedies import by_statement
+from table_sync.model.workers import WorkerSettings
+from table_sync.planning.pairing import source_column, with_source_names
+from table_sync.planning.sides import Sides
+from table_sync.target.catalog import missing_rights
+from table_sync.target.publications import missing_replica_identities
+
+_KEYS_SAMPLED = 1000
+_RIGHTS = {
+    "append": ["SELECT", "INSERT"],
+    "mirror": ["SELECT", "INSERT", "UPDATE", "DELETE"],
+    "snapshot": ["SELECT", "INSERT", "DELETE"],
+}
+
+
+def spelled(settings: WorkerSettings, source: SourceTable) -> WorkerSettings:
+    """The settings with every name as the source spells it. Refuses those that don't suit the table."""
+    settings = with_source_names(settings, source)
+    update: dict[str, object] = {
+        field: _by_source_column(getattr(settings, field), source, field)
+        for field in ("column_names", "column_types")
+    }
+    if settings.changed_column:
+        update["changed_column"] = source_column(source, settings.changed_column, "changed_column").name
+    return settings.model_copy(update=update)
+
+
+def refuse_unwritable(connection: sa.Connection, plan: Plan) -> None:
+    name, mode = plan.target.name, plan.settings.mode
+    if lacking := missing_rights(connection, plan.target, _RIGHTS[mode]):
+        raise Refused(f"rowferry's role lacks {', '.join(lacking)} on {name}. Grant it.", "target_table")
+    if mode != "append" and (missing := missing_replica_identities(connection, plan.target)):
+        raise Refused(
+            f"{name} is in the publication {missing[0][0]} but has no replica identity, so Postgres would "
+            "refuse updates and deletes. A primary key gives it one.",
+            "target_table",
+            by_statement("To do without a key", "; ".join(statement for _, statement in missing)),
+        )
+
+
+def check_source_keys(sides: Sides) -> None:
+    """Also shows that the login may read the table. A pass checks every key."""
+    if sides.plan.key:
+        reader = sides.reader.without_marks()
+        reader.refuse_null_keys()
+        reader.listing(Span(), _KEYS_SAMPLED)
+
+
+def _by_source_column(values: dict[str, str], source: SourceTable, field: str) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for name, value in values.items():
+        column = source_column(source, name, field).name
+        if not value.strip():
+            raise Refused(f"Nothing is given for the column {column}.", field)
+        if found.setdefault(column, value) != value:
+            raise Refused(f"The column {column} is given twice.", field)
+    return found

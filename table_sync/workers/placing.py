@@ -1,0 +1,71 @@
+"""The target, mode and key that a table gets when nobody names them, in a move of a whole database."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+import sqlalchemy as sa
+
+from table_sync.model.columns import SourceTable, TableName
+from table_sync.model.names import created_name, display_list
+from table_sync.model.workers import Mode, WorkerSettings
+from table_sync.registry.workers import workers_writing_to
+from table_sync.target.catalog import find_table
+
+
+class Placing:
+    """`names` are all the tables of the database. `target_schema` takes every one of them, where it is given."""
+
+    def __init__(
+        self, connection: sa.Connection, names: Iterable[TableName], create: bool, target_schema: str | None
+    ) -> None:
+        self._connection = connection
+        self._namesakes = Counter(created_name(name.table) for name in names)
+        self._create = create
+        self._target_schema = target_schema
+
+    def place(self, settings: WorkerSettings, source: SourceTable, mode: Mode | None) -> WorkerSettings:
+        """A table that is yet to be made keeps the source's name here; creating it settles the spelling."""
+        schemas = self._schemas(settings, source.name)
+        existing = self._existing(schemas, source.name)
+        place = existing or TableName(schemas[0], source.name.table)
+        settings = settings.model_copy(update={"target_schema": place.schema, "target_table": place.table})
+        return with_mode_and_key(settings, source, mode, is_new=existing is None and self._create)
+
+    def _existing(self, schemas: list[str], name: TableName) -> TableName | None:
+        with self._connection.begin():
+            places = (find_table(self._connection, TableName(schema, name.table)) for schema in schemas)
+            found = next(filter(None, places), None)
+            # A name that only resembles this one, and belongs to another table, is not in the way.
+            if found and self._create and found.table != created_name(name.table):
+                return None if workers_writing_to(self._connection, found.schema, found.table) else found
+        return found
+
+    def _schemas(self, settings: WorkerSettings, name: TableName) -> list[str]:
+        """Tables outside dbo keep a schema of their own, so that equal names don't collide."""
+        if self._target_schema or name.schema.casefold() == "dbo":
+            return [self._target_schema or "public"]
+        own = name.schema if settings.names == "keep" else created_name(name.schema)
+        may_be_in_public = not self._create and self._namesakes[created_name(name.table)] == 1
+        return [own, "public"] if may_be_in_public else [own]
+
+
+def with_mode_and_key(
+    settings: WorkerSettings, source: SourceTable, mode: Mode | None, *, is_new: bool
+) -> WorkerSettings:
+    """A table that rowferry makes is mirrored. One that is there already only gets new rows."""
+    key = settings.pk_column or _other_key(source)
+    if mode == "snapshot" or not (key or source.primary_key):
+        return settings.model_copy(update={"mode": "snapshot", "pk_column": ""})
+    return settings.model_copy(update={"mode": mode or ("mirror" if is_new else "append"), "pk_column": key})
+
+
+def _other_key(source: SourceTable) -> str:
+    """For a table without a primary key, its narrowest unique index that holds no NULL. Else blank."""
+    keys = [
+        index.columns
+        for index in source.indexes
+        if index.is_unique
+        and not index.is_filtered
+        and not any(source.column(name).nullable for name in index.columns)
+    ]
+    return "" if source.primary_key or not keys else display_list(min(keys, key=len))
