@@ -36,7 +36,7 @@ def migrated_databases() -> Iterator["Databases"]:
 def named_worker(databases: "Databases", name: str) -> "Worker":
     from table_sync.registry.workers import find_worker
 
-    return find_worker(databases.target, name, databases.database_of)
+    return find_worker(databases.target, name, None if name.isdigit() else databases.default_database)
 
 
 def chosen_workers(

@@ -1,6 +1,6 @@
 """Rows of `db_migration_workers`."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import Any
 
 import sqlalchemy as sa
@@ -28,18 +28,15 @@ def get_worker(engine: sa.Engine, worker_id: int) -> Worker:
         return _one(connection.execute(workers.select().where(_has_id(worker_id))), worker_id)
 
 
-def find_worker(engine: sa.Engine, name: str, database_of: Callable[[str], str | None]) -> Worker:
-    """Finds a worker by its id, or by its source as `server:db.schema.table`, less any parts at the front.
-
-    `database_of` gives the database that a server's URL names.
-    """
+def find_worker(engine: sa.Engine, name: str, default_database: str | None) -> Worker:
+    """Finds a worker by its id, or by its source as `server:db.schema.table`, less any parts at the front."""
     digits = name.strip()
     if digits.isascii() and digits.isdigit() and len(digits) < 30:
         return get_worker(engine, int(digits))
     everyone = list_workers(engine)
     server, written = split_server(name, {worker.source_server for worker in everyone})
     database, schema, table = split_name(written, 3)
-    wanted = (server, database or database_of(server), schema or "dbo", table)
+    wanted = (server, database or (None if server else default_database), schema or "dbo", table)
     found = [worker for worker in everyone if _has_source(worker, wanted)]
     if not found and not server:
         found = [worker for worker in everyone if worker.source_server and _has_source(worker, (None, database or None, *wanted[2:]))]
