@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from dagster_project.cli import admins, demo, listing, moving, passes, queue, setup, up, workers
+from dagster_project.cli import admins, config, demo, listing, moving, passes, queue, setup, up, workers
 from dagster_project.cli.output import warn
 from dagster_project.settings import ENV_FILE_VARIABLE
 from dagster_project.wording import explained
@@ -38,6 +38,8 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "resume": workers.resume,
     "remove": workers.remove,
     "list": listing.list_workers,
+    "export": config.export,
+    "apply": config.apply,
     "preview": passes.preview,
     "sync": passes.sync,
     "rejected": passes.rejected,

@@ -28,6 +28,12 @@ def parse_interval(text: str) -> int:
     return round(sum(float(number) * _SECONDS_PER_UNIT[unit] for number, unit in parts))
 
 
+def written_interval(seconds: int) -> str:
+    """The inverse of `parse_interval`, in the largest unit that is exact."""
+    unit = next(unit for unit in "dhms" if seconds % _SECONDS_PER_UNIT[unit] == 0)
+    return f"{seconds // _SECONDS_PER_UNIT[unit]}{unit}"
+
+
 def split_pairs(written: Iterable[str], field: str) -> dict[str, str]:
     """Reads each `COLUMN=VALUE`. Blank ones are passed over, so one blank alone empties the setting."""
     pairs: dict[str, str] = {}

@@ -61,6 +61,11 @@ def delete_worker(engine: sa.Engine, worker_id: int) -> Worker:
         return _one(deleted, worker_id)
 
 
+def delete_workers(connection: sa.Connection, worker_ids: Collection[int]) -> None:
+    """For a caller that holds their leases."""
+    connection.execute(workers.delete().where(workers.c.id.in_(worker_ids)))
+
+
 def read_workers(connection: sa.Connection, *conditions: sa.ColumnElement[bool]) -> list[Worker]:
     rows = connection.execute(workers.select().where(*conditions).order_by(workers.c.id)).mappings()
     return [Worker.model_validate(dict(row)) for row in rows]

@@ -49,6 +49,11 @@ class Placing:
         return [own, "public"] if may_be_in_public else [own]
 
 
+def has_target(connection: sa.Connection, settings: WorkerSettings) -> bool:
+    with connection.begin():
+        return find_table(connection, TableName(settings.target_schema, settings.target_table)) is not None
+
+
 def with_mode_and_key(
     settings: WorkerSettings, source: SourceTable, mode: Mode | None, *, is_new: bool
 ) -> WorkerSettings:

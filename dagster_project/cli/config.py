@@ -1,0 +1,73 @@
+"""Commands for `rowferry.yaml`: `export` and `apply`."""
+
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from dagster_project.cli.arguments import migrated_databases
+from dagster_project.cli.output import JsonFlag, print_json, say
+
+if TYPE_CHECKING:
+    from table_sync.workers.config.applying import Applied, Entry
+
+
+def export(
+    schema: Annotated[bool, typer.Option("--schema", help="Print the file's JSON schema, for editors.")] = False,
+) -> None:
+    """Print the workers as a rowferry.yaml."""
+    from table_sync.workers.config.exporting import export_config
+    from table_sync.workers.config.shape import json_schema
+
+    if schema:
+        print_json(json_schema())
+        return
+    with migrated_databases() as databases:
+        # YAML is UTF-8, whatever the terminal is.
+        sys.stdout.buffer.write(export_config(databases.target).encode())
+
+
+def apply(
+    file: Annotated[Path, typer.Argument(metavar="FILE")] = Path("rowferry.yaml"),
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the difference, and change nothing.")] = False,
+    prune: Annotated[bool, typer.Option("--prune", help="Remove the workers that the file doesn't have.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Make the workers match a rowferry.yaml, all or nothing. No data is dropped."""
+    from table_sync.workers.config.applying import apply_config
+    from table_sync.workers.config.reading import read_config
+
+    config = read_config(file)
+    with migrated_databases() as databases:
+        applied = apply_config(databases, config, dry_run=dry_run, prune=prune)
+    if as_json:
+        print_json(applied)
+    else:
+        say("\n".join([*_difference(applied, prune), _summary(applied, dry_run)]))
+
+
+def _difference(applied: "Applied", prune: bool) -> list[str]:
+    from table_sync.workers.config.shape import KEY_OF_SETTING
+
+    lines = [f"+ {_route(entry)}" for entry in applied.added]
+    for entry in applied.changed:
+        lines.append(f"~ {_route(entry)}")
+        for setting, values in entry.settings.items():
+            key, shown = ("paused", [not each for each in values]) if setting == "worker_enabled" else (KEY_OF_SETTING.get(setting, setting), values)
+            lines.append(f"    {key}: " + " → ".join(json.dumps(each, ensure_ascii=False) for each in shown))
+    lines += [f"- {_route(entry)}" for entry in applied.removed]
+    lines += [f"~ {each.database} excludes {', '.join(each.patterns) or 'nothing'}" for each in applied.excluded]
+    reason = "was cut over, so it stays" if prune else "is not in the file; --prune removes it"
+    return lines + [f"  {_route(entry)} {reason}." for entry in applied.kept]
+
+
+def _route(entry: "Entry") -> str:
+    worker = "" if entry.worker_id is None else f"worker {entry.worker_id}: "
+    return f"{worker}{entry.source} → {entry.target}{' (new table)' if entry.creates_table else ''}"
+
+
+def _summary(applied: "Applied", dry_run: bool) -> str:
+    counts = f"{len(applied.added)} added, {len(applied.changed)} changed, {len(applied.removed)} removed"
+    return f"{'Dry run: ' if dry_run else ''}{counts}, {applied.unchanged} unchanged."

@@ -1,0 +1,1 @@
+"""`rowferry.yaml`: reading it, making the workers match it, and writing it from them."""
