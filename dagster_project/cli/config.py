@@ -15,7 +15,9 @@ if TYPE_CHECKING:
 
 
 def export(
-    schema: Annotated[bool, typer.Option("--schema", help="Print the file's JSON schema, for editors.")] = False,
+    schema: Annotated[
+        bool, typer.Option("--schema", help="Print the file's JSON schema, for editors.")
+    ] = False,
 ) -> None:
     """Print the workers as a rowferry.yaml."""
     from table_sync.workers.config.exporting import export_config
@@ -31,8 +33,12 @@ def export(
 
 def apply(
     file: Annotated[Path, typer.Argument(metavar="FILE")] = Path("rowferry.yaml"),
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the difference, and change nothing.")] = False,
-    prune: Annotated[bool, typer.Option("--prune", help="Remove the workers that the file doesn't have.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show the difference, and change nothing.")
+    ] = False,
+    prune: Annotated[
+        bool, typer.Option("--prune", help="Remove the workers that the file doesn't have.")
+    ] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Make the workers match a rowferry.yaml, all or nothing. No data is dropped."""
@@ -55,10 +61,16 @@ def _difference(applied: "Applied", prune: bool) -> list[str]:
     for entry in applied.changed:
         lines.append(f"~ {_route(entry)}")
         for setting, values in entry.settings.items():
-            key, shown = ("paused", [not each for each in values]) if setting == "worker_enabled" else (KEY_OF_SETTING.get(setting, setting), values)
+            key, shown = (
+                ("paused", [not each for each in values])
+                if setting == "worker_enabled"
+                else (KEY_OF_SETTING.get(setting, setting), values)
+            )
             lines.append(f"    {key}: " + " → ".join(json.dumps(each, ensure_ascii=False) for each in shown))
     lines += [f"- {_route(entry)}" for entry in applied.removed]
-    lines += [f"~ {each.database} excludes {', '.join(each.patterns) or 'nothing'}" for each in applied.excluded]
+    lines += [
+        f"~ {each.database} excludes {', '.join(each.patterns) or 'nothing'}" for each in applied.excluded
+    ]
     reason = "was cut over, so it stays" if prune else "is not in the file; --prune removes it"
     return lines + [f"  {_route(entry)} {reason}." for entry in applied.kept]
 

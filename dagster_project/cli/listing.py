@@ -10,7 +10,18 @@ from dagster_project.wording import worded
 if TYPE_CHECKING:
     from table_sync.model.workers import Worker
 
-_HEADINGS = ["ID", "Source", "Target", "Mode", "Every", "Last pass", "Changes", "Source rows", "Target rows", "Freshness"]
+_HEADINGS = [
+    "ID",
+    "Source",
+    "Target",
+    "Mode",
+    "Every",
+    "Last pass",
+    "Changes",
+    "Source rows",
+    "Target rows",
+    "Freshness",
+]
 _UNITS = (("d", 86_400), ("h", 3600), ("min", 60))
 
 

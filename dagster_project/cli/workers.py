@@ -20,8 +20,8 @@ from dagster_project.cli.worker_options import AdoptFlag, CreateFlag, with_worke
 from dagster_project.wording import worded
 from table_sync.model.errors import Refused
 from table_sync.model.names import split_list, split_name
-from table_sync.model.written import parse_interval
 from table_sync.model.servers import server_name, split_server
+from table_sync.model.written import parse_interval
 
 if TYPE_CHECKING:
     from table_sync.model.workers import Worker
@@ -31,7 +31,8 @@ if TYPE_CHECKING:
 @with_worker_options(for_one_table=True)
 def add(
     source: Annotated[
-        str, typer.Argument(metavar="TABLE", help="The table or view, as db.schema.table, schema.table or table.")
+        str,
+        typer.Argument(metavar="TABLE", help="The table or view, as db.schema.table, schema.table or table."),
     ],
     changes: "WorkerChanges",
     create: CreateFlag = False,
@@ -94,7 +95,9 @@ def remove(name: WorkerName, as_json: JsonFlag = False) -> None:
 
 def import_workers(
     table: Annotated[str, typer.Option("--from", metavar="SCHEMA.TABLE")] = "public.db_migration_workers",
-    server: Annotated[str, typer.Option("--source", metavar="NAME", help="The further SQL Server that they read.")] = "",
+    server: Annotated[
+        str, typer.Option("--source", metavar="NAME", help="The further SQL Server that they read.")
+    ] = "",
     as_json: JsonFlag = False,
 ) -> None:
     """Take over an existing worker table, paused, and leave it untouched."""
@@ -199,5 +202,3 @@ def changes_from(
     if skip_columns is not None:
         given["skip_columns"] = split_list(skip_columns)
     return WorkerChanges.model_validate({name: value for name, value in given.items() if value is not None})
-
-

@@ -10,14 +10,15 @@ from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
 
-from table_sync.model.errors import NoFreeConnection, Refused
-from table_sync.planning.login_pause import LoginPause
-from table_sync.target.seats import Seats
-from table_sync.target.url import parse_target_url
+from table_sync.model.connecting import NoFreeConnection
+from table_sync.model.errors import Refused
 from table_sync.model.limits import Limits
 from table_sync.model.servers import url_setting
+from table_sync.planning.login_pause import LoginPause
 from table_sync.source.url import parse_source_url
 from table_sync.target.connection import open_target
+from table_sync.target.seats import Seats
+from table_sync.target.url import parse_target_url
 
 if TYPE_CHECKING:
     from table_sync.source.server import SourceServer
@@ -65,7 +66,9 @@ class Databases:
         if limits is not None:
             self.limits = limits
         self._source_urls = {**({"": source_url} if source_url else {}), **(named_source_urls or {})}
-        self._source_pauses = {name: LoginPause(shared_folder, url) for name, url in self._source_urls.items()}
+        self._source_pauses = {
+            name: LoginPause(shared_folder, url) for name, url in self._source_urls.items()
+        }
         self._source_timeouts = (lock_timeout_seconds, read_timeout_seconds)
         self._sources: dict[str, SourceServer] = {}
         self._lock = threading.Lock()

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from table_sync.model.errors import LoginRefused
+from table_sync.model.connecting import LoginRefused
 from table_sync.model.remedies import by_action
 
 PAUSE_SECONDS = 60

@@ -13,7 +13,7 @@ from table_sync.model.servers import split_server
 from table_sync.model.workers import Worker, WorkerSettings
 from table_sync.registry.tables.passes import leases
 from table_sync.registry.tables.workers import workers
-from table_sync.target.connection import reading
+from table_sync.registry.reading import reading
 
 _LARGEST_ID = 2**63 - 1
 
@@ -39,7 +39,11 @@ def find_worker(engine: sa.Engine, name: str, default_database: str | None) -> W
     wanted = (server, database or (None if server else default_database), schema or "dbo", table)
     found = [worker for worker in everyone if _has_source(worker, wanted)]
     if not found and not server:
-        found = [worker for worker in everyone if worker.source_server and _has_source(worker, (None, database or None, *wanted[2:]))]
+        found = [
+            worker
+            for worker in everyone
+            if worker.source_server and _has_source(worker, (None, database or None, *wanted[2:]))
+        ]
     exact = [worker for worker in found if worker.source_table == table]
     match exact or found:
         case [worker]:
@@ -98,7 +102,9 @@ def set_enabled(engine: sa.Engine, worker_ids: Collection[int], enabled: bool) -
     """Pauses or resumes all of them in one statement."""
     statement = workers.update().where(workers.c.id.in_(worker_ids))
     with engine.begin() as connection:
-        rows = connection.execute(statement.values(worker_enabled=enabled, updated_at=sa.func.now()).returning(workers))
+        rows = connection.execute(
+            statement.values(worker_enabled=enabled, updated_at=sa.func.now()).returning(workers)
+        )
         return sorted((Worker.model_validate(dict(row)) for row in rows.mappings()), key=lambda each: each.id)
 
 

@@ -10,8 +10,8 @@ import psycopg
 import sqlalchemy as sa
 from psycopg.conninfo import conninfo_attempts, make_conninfo
 
-from table_sync.model.urls import password_hint
 from table_sync.model.errors import Refused, RowferryError
+from table_sync.model.urls import password_hint
 from table_sync.target.dialect import DRIVER_NAME, ISOLATION_LEVEL
 from table_sync.target.errors import ServerFull, explain, explain_login
 from table_sync.target.pool import SeatedPool
@@ -54,7 +54,9 @@ def open_target(
     @sa.event.listens_for(engine, "do_connect")
     def _log_in(_dialect: object, _record: object, _args: object, options: dict[str, Any]) -> Any:
         with logging_in():
-            return _with_readable_times(_connect(options, partial(explain_login, host=url.host or "", password_hint=hint)))
+            return _with_readable_times(
+                _connect(options, partial(explain_login, host=url.host or "", password_hint=hint))
+            )
 
     @sa.event.listens_for(engine, "handle_error")
     def _explain(context: sa.engine.ExceptionContext) -> Exception | None:
@@ -91,13 +93,6 @@ def _with_readable_times(connection: psycopg.Connection[Any]) -> psycopg.Connect
         connection.execute("SET DateStyle = ISO")
         connection.commit()
     return connection
-
-
-@contextmanager
-def reading(engine: sa.Engine) -> Iterator[sa.Connection]:
-    """For reads that need no transaction around them, which saves two round trips."""
-    with engine.connect() as connection:
-        yield connection.execution_options(isolation_level="AUTOCOMMIT")
 
 
 @contextmanager

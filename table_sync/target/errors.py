@@ -4,7 +4,8 @@ import re
 
 import psycopg
 
-from table_sync.model.errors import LoginRefused, Refused, RowferryError, Unreachable
+from table_sync.model.connecting import LoginRefused
+from table_sync.model.errors import Refused, RowferryError, Unreachable
 
 # Bad data, a constraint, a view's check, a value too large for its index, and a trigger's own error.
 _ROW_CLASSES = ("22", "23", "44", "54", "P0")
@@ -80,7 +81,9 @@ def explain_login(error: psycopg.Error, host: str = "", password_hint: str = "")
             f"Postgres has no connection to spare: {cause}. Lower ROWFERRY_MAX_CONNECTIONS or raise the "
             "server's limit. On Supabase, the transaction pooler (port 6543) takes many more."
         )
-    if re.fullmatch(r"db\.\w+\.supabase\.co", host.lower()) and says(f"{_NO_ROUTE}|resolve host|translate host"):
+    if re.fullmatch(r"db\.\w+\.supabase\.co", host.lower()) and says(
+        f"{_NO_ROUTE}|resolve host|translate host"
+    ):
         return Unreachable(
             f"Can't reach Postgres: {cause}. Supabase's direct host has only an IPv6 address, which many "
             "networks can't reach. Put a pooler's string, from Connect in the dashboard, in ROWFERRY_TARGET_URL."

@@ -10,7 +10,7 @@ import psycopg
 import sqlalchemy as sa
 from sqlalchemy.pool import ConnectionPoolEntry
 
-from table_sync.model.errors import NoFreeConnection
+from table_sync.model.connecting import NoFreeConnection
 from table_sync.target.errors import ServerFull
 from table_sync.target.seats import Seat, Seats
 

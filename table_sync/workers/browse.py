@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from table_sync.model.columns import TableName
+from table_sync.model.servers import server_name
 from table_sync.planning.databases import Databases
 from table_sync.source import catalog as source_catalog
 from table_sync.target import catalog as target_catalog
 from table_sync.target.reserved import is_offered
-from table_sync.model.servers import server_name
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,9 @@ def source_tables(databases: Databases, database: str, server: str = "") -> list
         return source_catalog.table_names(session)
 
 
-def source_columns(databases: Databases, database: str, schema: str, table: str, server: str = "") -> list[ColumnChoice]:
+def source_columns(
+    databases: Databases, database: str, schema: str, table: str, server: str = ""
+) -> list[ColumnChoice]:
     with databases.source_of(server_name(server)).session(database) as session:
         found = source_catalog.read_table(session, TableName(schema, table))
     return [

@@ -96,9 +96,15 @@ def _store(connection: sa.Connection, row: _Row, taken: set[int]) -> ImportedWor
             row.notes.insert(0, f"Another worker has its id, {old_id}, so it is now worker {worker.id}.")
         sharing = workers.workers_writing_to(connection, worker.target_schema, worker.target_table)
         if others := [other.id for other in sharing if other.id != worker.id]:
-            row.notes.insert(0, f"Worker {others[0]} writes to the same target; rows whose keys collide are set aside.")
+            row.notes.insert(
+                0, f"Worker {others[0]} writes to the same target; rows whose keys collide are set aside."
+            )
     return ImportedWorker(
-        **worker.model_dump(), is_new=row.worker is None, old_id=old_id, notes=row.notes, remedies=row.remedies
+        **worker.model_dump(),
+        is_new=row.worker is None,
+        old_id=old_id,
+        notes=row.notes,
+        remedies=row.remedies,
     )
 
 
@@ -130,7 +136,9 @@ def _prepare(databases: Databases, old: dict[str, Any], server: str, existing: l
     row = _Row(values | settings.model_dump(), notes)
     for worker in existing:
         if _identity(worker) == _identity(settings):
-            return _Row(row.values, [f"Worker {worker.id} copies it already, and is left as it is."], [], worker)
+            return _Row(
+                row.values, [f"Worker {worker.id} copies it already, and is left as it is."], [], worker
+            )
     for worker in existing:
         if worker.sealed_at and worker.target_name.casefold() == settings.target_name.casefold():
             raise Refused(f"Row {values['id']} writes to {worker.target_name}, which was cut over.", "table")

@@ -11,7 +11,13 @@ from table_sync.model.workers import Dst, Gaps, Mode, Names, Text, Times, Worker
 from table_sync.values.times import find_zone
 
 LONGEST_INTERVAL_SECONDS = 366 * 86_400
-_NEEDS_NO_TABLES = {"worker_enabled", "interval_seconds", "owner_user_id", "notify_on_success", "notify_on_error"}
+_NEEDS_NO_TABLES = {
+    "worker_enabled",
+    "interval_seconds",
+    "owner_user_id",
+    "notify_on_success",
+    "notify_on_error",
+}
 _LONGEST_NAME = 1000
 _LONGEST_FILTER = 10_000
 

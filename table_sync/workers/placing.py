@@ -73,4 +73,5 @@ def _other_key(source: SourceTable) -> str:
         and not index.is_filtered
         and not any(source.column(name).nullable for name in index.columns)
     ]
-    return "" if source.primary_key or not keys else display_list(min(keys, key=len))
+    narrowest = min(keys, key=len, default=())
+    return "" if source.primary_key else display_list(narrowest)

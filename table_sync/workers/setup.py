@@ -19,14 +19,20 @@ from table_sync.registry.locks import Lock, hold
 from table_sync.schema.creation import creation_statements, name_to_create
 from table_sync.source import catalog as source_catalog
 from table_sync.source.server import Session
-from table_sync.sync.adoption import GAP_REMEDIES, Survey, gaps_message, survey
+from table_sync.sync.adoption import GAP_REMEDIES, Survey, finish_adoption, gaps_message, survey
 from table_sync.sync.passes import refuse_sealed
 from table_sync.target import catalog as target_catalog
 from table_sync.target.publications import missing_replica_identities
 from table_sync.target.reserved import refuse_reserved
 from table_sync.target.schema import run_statements
 from table_sync.workers.fitness import check_source_keys, refuse_unwritable, spelled
-from table_sync.workers.options import WorkerChanges, changed_settings, differences, needs_tables, new_settings
+from table_sync.workers.options import (
+    WorkerChanges,
+    changed_settings,
+    differences,
+    needs_tables,
+    new_settings,
+)
 
 # What a worker's last pass found says nothing about other settings, or about a table that was made again.
 _NOT_CHECKED = {"up_to_date": False, "checked_as_of": None}
@@ -45,7 +51,9 @@ def add_worker(
     settings = _new_settings(databases, changes)
     with connected(databases, settings) as (session, connection):
         setup = Setup(databases, session, connection, adopt=adopt, must_be_new=must_be_new)
-        return setup.save(settings, create=create, keeps_name=bool(changes.target_table))
+        worker = setup.save(settings, create=create, keeps_name=bool(changes.target_table))
+    finish_adoption(databases, worker)
+    return worker
 
 
 def statements_to_add(
@@ -61,7 +69,9 @@ def statements_to_add(
     with connected(databases, settings) as (session, connection):
         setup = Setup(databases, session, connection, adopt=adopt, must_be_new=must_be_new)
         keeps_name = bool(changes.target_table)
-        return setup.prepare(settings, setup.source_of(settings), create=create, keeps_name=keeps_name).statements
+        return setup.prepare(
+            settings, setup.source_of(settings), create=create, keeps_name=keeps_name
+        ).statements
 
 
 def edit_worker(
@@ -83,7 +93,9 @@ def edit_worker(
     with leased(databases.target, worker_id, None), connected(databases, settings) as (session, connection):
         refuse_sealed(workers.get_worker(databases.target, worker_id))
         setup = Setup(databases, session, connection, worker, adopt, must_be_new)
-        return setup.save(settings, create=create, keeps_name=True)
+        worker = setup.save(settings, create=create, keeps_name=True)
+    finish_adoption(databases, worker)
+    return worker
 
 
 def remove_worker(databases: Databases, worker_id: int) -> Worker:
@@ -139,7 +151,9 @@ class Setup:
                 name = name_to_create(settings, source, keeps_name=keeps_name)
                 settings = _aimed_at(settings, name).model_copy(update={"target_created": True})
                 self._refuse_taken(settings)
-                return Prepared(settings, source, creation_statements(self.connection, settings, source, name), None)
+                return Prepared(
+                    settings, source, creation_statements(self.connection, settings, source, name), None
+                )
         if create and self.must_be_new:
             raise Refused(
                 f"The target already has a table {existing}. Choose another name, or pick that table.",
@@ -185,9 +199,9 @@ class Setup:
             refuse_unwritable(self.connection, plan)
             record = self.worker and key_ranges.read_record(self.connection, self.worker.id)
         check_source_keys(self._sides(plan))
-        if record and record.basis == plan.basis and not self._changes_source(settings):
+        if record and record.basis == plan.basis:
             return settings, None
-        found = survey(self._sides(plan))
+        found = survey(self._sides(plan), adopt=self.adopt)
         if found.gap_count and settings.gaps is None:
             raise Refused(gaps_message(plan, found.gap_count), "gaps", *GAP_REMEDIES)
         return settings, found
@@ -212,9 +226,6 @@ class Setup:
             key_ranges.mark_unchecked(self.connection, worker.id)
         return worker
 
-    def _changes_source(self, settings: WorkerSettings) -> bool:
-        return self.worker is not None and self.worker.source_server != settings.source_server
-
     def _sides(self, plan: Plan) -> Sides:
         return Sides(plan, self.session, self.connection, self.databases.limits)
 
@@ -223,7 +234,9 @@ class Setup:
         if own and (own.source_name, own.target_name) == (settings.source_name, settings.target_name):
             return
         refuse_reserved(self.connection, settings.target_schema)
-        for other in workers.workers_writing_to(self.connection, settings.target_schema, settings.target_table):
+        for other in workers.workers_writing_to(
+            self.connection, settings.target_schema, settings.target_table
+        ):
             if other.id in self.leaving or (own and other.id == own.id):
                 continue
             if other.source_name.casefold() == settings.source_name.casefold():

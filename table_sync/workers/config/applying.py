@@ -5,6 +5,8 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
+from pydantic import Field
+
 from table_sync.model.errors import Refused, RowferryError, Unreachable
 from table_sync.model.results import Report
 from table_sync.model.workers import Worker, WorkerSettings
@@ -14,6 +16,7 @@ from table_sync.registry.exclusions import read_exclusions, set_exclusions
 from table_sync.registry.gate import require_open_gate
 from table_sync.registry.leases import leased
 from table_sync.registry.locks import Lock, hold
+from table_sync.sync.adoption import finish_adoption
 from table_sync.sync.passes import refuse_sealed
 from table_sync.workers.config.mistakes import Mistakes, Place
 from table_sync.workers.config.reading import ConfigFile
@@ -30,7 +33,7 @@ class Entry(Report):
     target: str
     creates_table: bool = False
     # The old and the new value of each setting that changes.
-    settings: dict[str, tuple[Any, Any]] = {}
+    settings: dict[str, tuple[Any, Any]] = Field(default_factory=dict)
 
 
 class Excluded(Report):
@@ -60,28 +63,40 @@ class _Step:
     @property
     def changes_anything(self) -> bool:
         worker, prepared = self.wanted.worker, self.prepared
-        return worker is None or bool(prepared.statements or prepared.survey or differences(worker, prepared.settings))
+        return worker is None or bool(
+            prepared.statements or prepared.survey or differences(worker, prepared.settings)
+        )
 
     def entry(self, worker_id: int | None) -> Entry:
         old, new = self.wanted.worker, self.prepared.settings
-        changed = {name: (getattr(old, name), value) for name, value in differences(old, new).items()} if old else {}
+        changed = (
+            {name: (getattr(old, name), value) for name, value in differences(old, new).items()}
+            if old
+            else {}
+        )
         changed.pop("target_created", None)
         return _entry(new, worker_id).model_copy(
             update={"creates_table": bool(self.prepared.statements), "settings": changed}
         )
 
 
-def apply_config(databases: Databases, config: ConfigFile, *, dry_run: bool = False, prune: bool = False) -> Applied:
+def apply_config(
+    databases: Databases, config: ConfigFile, *, dry_run: bool = False, prune: bool = False
+) -> Applied:
     """Changes everything or nothing, and never drops data. With `prune`, removes the workers that the file lacks."""
     require_open_gate(databases.target)
     with ExitStack() as held:
         applying = _Applying(databases, config, held)
-        return applying.run(dry_run, prune)
+        applied = applying.run(dry_run, prune)
+    for worker in applying.surveyed:
+        finish_adoption(databases, worker)
+    return applied
 
 
 class _Applying:
     def __init__(self, databases: Databases, config: ConfigFile, held: ExitStack) -> None:
         self._databases, self._config, self._held = databases, config, held
+        self.surveyed: list[Worker] = []
         self._mistakes = Mistakes(config.name, config.lines)
         self._existing = workers.list_workers(databases.target)
         self._connection = held.enter_context(databases.working_connection())
@@ -99,7 +114,7 @@ class _Applying:
         steps = list(self._steps(found, {id(wanted) for wanted, _ in touched}, leaving))
         excluded = self._changed_exclusions()
         self._mistakes.refuse_any()
-        ids = [step.wanted.worker and step.wanted.worker.id for step in steps]
+        ids = [step.wanted.worker.id if step.wanted.worker else None for step in steps]
         if not dry_run and (steps or leaving or excluded):
             ids = [worker.id for worker in self._write(steps, leaving, excluded)]
         entries = [(step.wanted.worker, step.entry(each)) for step, each in zip(steps, ids, strict=True)]
@@ -117,14 +132,23 @@ class _Applying:
         seen = set()
         for at, options in enumerate(self._config.databases):
             place, name = ("databases", at), (options.source, options.database.casefold())
-            own = [each for each in self._existing if (each.source_server, each.source_database.casefold()) == name]
+            own = [
+                each
+                for each in self._existing
+                if (each.source_server, each.source_database.casefold()) == name
+            ]
             with self._noting(place):
                 if name in seen:
                     raise Refused(f"{options.database} is given twice. Put its tables in one place.")
                 seen.add(name)
-                session = self._held.enter_context(self._databases.source_of(options.source).session(options.database))
+                session = self._held.enter_context(
+                    self._databases.source_of(options.source).session(options.database)
+                )
                 setup = Setup(self._databases, session, self._connection)
-                yield from ((each, setup) for each in DatabaseEntry(options, place, setup, own, self._mistakes).wanted())
+                yield from (
+                    (each, setup)
+                    for each in DatabaseEntry(options, place, setup, own, self._mistakes).wanted()
+                )
 
     def _needs_tables(self, wanted: Wanted) -> bool:
         worker = wanted.worker
@@ -137,10 +161,17 @@ class _Applying:
         for worker in sorted(affected, key=lambda each: each.id):
             self._held.enter_context(leased(self._databases.target, worker.id, None, waits_for_holder=True))
 
-    def _steps(self, found: list[tuple[Wanted, Setup]], touched: set[int], leaving: list[Worker]) -> Iterator[_Step]:
+    def _steps(
+        self, found: list[tuple[Wanted, Setup]], touched: set[int], leaving: list[Worker]
+    ) -> Iterator[_Step]:
         sources: dict[str, str] = {}
         for wanted, shared in found:
-            setup = replace(shared, worker=wanted.worker, adopt=wanted.adopt, leaving=frozenset(each.id for each in leaving))
+            setup = replace(
+                shared,
+                worker=wanted.worker,
+                adopt=wanted.adopt,
+                leaving=frozenset(each.id for each in leaving),
+            )
             with self._noting(wanted.place, wanted.settings.source_name):
                 step = _Step(wanted, setup, _prepared(wanted, setup, id(wanted) in touched))
                 target = step.prepared.settings.target_name
@@ -168,7 +199,9 @@ class _Applying:
         with connection.begin():
             hold(connection, Lock.SETUP)
             affected = {each.id for each in (*leaving, *(step.wanted.worker for step in steps)) if each}
-            _refuse_changed_meanwhile([each for each in self._existing if each.id in affected], workers.read_workers(connection))
+            _refuse_changed_meanwhile(
+                [each for each in self._existing if each.id in affected], workers.read_workers(connection)
+            )
             workers.delete_workers(connection, [worker.id for worker in leaving])
             for each in excluded:
                 set_exclusions(connection, each.source_server, each.database, each.patterns)
@@ -176,6 +209,7 @@ class _Applying:
                 with self._noting(step.wanted.place, step.wanted.settings.source_name):
                     written.append(step.setup.write(step.prepared))
                 self._mistakes.refuse_any()
+        self.surveyed = [each for each, step in zip(written, steps, strict=True) if step.prepared.survey]
         return written
 
     @contextmanager
@@ -202,7 +236,9 @@ def _refuse_changed_meanwhile(before: list[Worker], now: list[Worker]) -> None:
     current = {worker.id: worker for worker in now}
     fields = {*WorkerSettings.model_fields, "sealed_at"}
     for worker in before:
-        if worker.id not in current or current[worker.id].model_dump(include=fields) != worker.model_dump(include=fields):
+        if worker.id not in current or current[worker.id].model_dump(include=fields) != worker.model_dump(
+            include=fields
+        ):
             raise RowferryError(f"Worker {worker.id} was changed while the file was checked. Apply it again.")
 
 

@@ -22,7 +22,9 @@ def export_config(engine: sa.Engine) -> str:
 
     def entry_of(server: str, database: str) -> dict[str, Any]:
         named = {"database": _plain(database), "source": server, "create": True, "only": True}
-        return entries.setdefault((server, database.casefold()), {**named, "exclude": [], "tables": defaultdict(list)})
+        return entries.setdefault(
+            (server, database.casefold()), {**named, "exclude": [], "tables": defaultdict(list)}
+        )
 
     for worker in sorted(workers, key=lambda each: (each.source_name.casefold(), each.target_name)):
         tables = entry_of(worker.source_server, worker.source_database)["tables"]
@@ -30,9 +32,13 @@ def export_config(engine: sa.Engine) -> str:
     for exclusion in exclusions:
         entry_of(exclusion.source_server, exclusion.source_database)["exclude"].append(exclusion.pattern)
     for entry in entries.values():
-        entry["tables"] = {name: each[0] if len(each) == 1 else each for name, each in entry["tables"].items()}
+        entry["tables"] = {
+            name: each[0] if len(each) == 1 else each for name, each in entry["tables"].items()
+        }
     databases = [{key: value for key, value in entries[name].items() if value} for name in sorted(entries)]
-    return yaml.dump({"databases": databases}, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=sys.maxsize)
+    return yaml.dump(
+        {"databases": databases}, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=sys.maxsize
+    )
 
 
 def _options(worker: Worker) -> dict[str, Any]:
@@ -57,7 +63,9 @@ def _options(worker: Worker) -> dict[str, Any]:
         "paused": not worker.worker_enabled,
     }
     options |= {key: value for key, value in others.items() if value}
-    return {"target": worker.target_name} | {key: options[key] for key in TableOptions.model_fields if key in options}
+    return {"target": worker.target_name} | {
+        key: options[key] for key in TableOptions.model_fields if key in options
+    }
 
 
 def _column(worker: Worker, name: str) -> dict[str, str]:

@@ -22,7 +22,16 @@ _DEEPEST = 12
 
 # Under these keys stand users' own names, which are kept as they are written.
 _NAMES_AS_KEYS = ("tables", "columns")
-_NAMES_AS_VALUES = ("database", "target", "target_schema", "name", "pk", "changed_column", "skip_columns", "exclude")
+_NAMES_AS_VALUES = (
+    "database",
+    "target",
+    "target_schema",
+    "name",
+    "pk",
+    "changed_column",
+    "skip_columns",
+    "exclude",
+)
 _EXPECTED = {
     "string_type": "one value. Put it in quotes if it starts with a bracket",
     "string_too_short": "a name",
@@ -52,7 +61,9 @@ def read_config(path: Path) -> ConfigFile:
     except OSError as error:
         raise Refused(f"Can't read {path}: {error.strerror}.") from None
     if len(content) > _MOST_BYTES:
-        raise Refused(f"{path} is larger than {_MOST_BYTES // 2**20} MB, which is the most that rowferry reads.")
+        raise Refused(
+            f"{path} is larger than {_MOST_BYTES // 2**20} MB, which is the most that rowferry reads."
+        )
     mistakes = Mistakes(str(path))
     values = _Values(mistakes).of(_parsed(content, mistakes), ())
     mistakes.refuse_any()
@@ -98,7 +109,9 @@ class _Values:
         self._mistakes = mistakes
         self._counter = count()
 
-    def of(self, node: yaml.Node | None, place: Place, *, has_names: bool = False, is_name: bool = False) -> Any:
+    def of(
+        self, node: yaml.Node | None, place: Place, *, has_names: bool = False, is_name: bool = False
+    ) -> Any:
         if node is None:
             return None
         if next(self._counter) > _MOST_VALUES or len(place) > _DEEPEST:
@@ -106,7 +119,9 @@ class _Values:
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, place, has_names)
         if isinstance(node, yaml.SequenceNode):
-            self._mistakes.lines |= {(*place, at): item.start_mark.line + 1 for at, item in enumerate(node.value)}
+            self._mistakes.lines |= {
+                (*place, at): item.start_mark.line + 1 for at, item in enumerate(node.value)
+            }
             return [self.of(item, (*place, at), is_name=is_name) for at, item in enumerate(node.value)]
         nothing = ("", "~") if is_name else ("", "~", "null")
         is_plain = isinstance(node, yaml.ScalarNode) and not node.style
@@ -135,7 +150,9 @@ class _Values:
                 )
         if has_names:
             return {key: value or {} for key, value in (merged | values).items()}
-        return {key: value for key, value in (merged | values).items() if value is not None or key not in _KEYS}
+        return {
+            key: value for key, value in (merged | values).items() if value is not None or key not in _KEYS
+        }
 
     def _merged(self, node: yaml.Node, place: Place, has_names: bool) -> Iterator[dict[str, Any]]:
         for each in node.value if isinstance(node, yaml.SequenceNode) else [node]:
@@ -166,12 +183,16 @@ def _told(place: Place, problem: ErrorDetails) -> str:
             valid = _keys_at(place)
             # A key that isn't a word may be part of a pasted connection string.
             name = key if re.fullmatch(r"[\w.]{1,60}", key) else "of that name"
-            return f"There is no key {name} here." + (nearest(key, valid) or f" There are: {', '.join(valid)}.")
+            return f"There is no key {name} here." + (
+                nearest(key, valid) or f" There are: {', '.join(valid)}."
+            )
         case "missing":
             return f"`{key}` is missing."
         case "literal_error":
             expected = problem["ctx"]["expected"].replace("'", "")
-            return f"{key} must be {expected}." + nearest(str(problem["input"]), re.split(", | or ", expected))
+            return f"{key} must be {expected}." + nearest(
+                str(problem["input"]), re.split(", | or ", expected)
+            )
         case "value_error":
             return str(problem["ctx"]["error"])
         case kind:

@@ -67,7 +67,9 @@ class Options(_Part):
     """append copies new rows. mirror also follows updates and deletes. snapshot needs no key."""
     pk: Annotated[str, BeforeValidator(_listed), _SOME_NAMES] | None = None
     """The key's columns. Default: the primary key."""
-    every: Annotated[int, _if_text(parse_interval), WithJsonSchema({"type": ["string", "integer"]})] | None = None
+    every: (
+        Annotated[int, _if_text(parse_interval), WithJsonSchema({"type": ["string", "integer"]})] | None
+    ) = None
     """The time between passes: seconds, or 5m, 2h, 1d. Default: 5m."""
     where: str | None = None
     """Copy only the rows that match this T-SQL predicate."""
@@ -150,10 +152,19 @@ SETTING_OF_KEY = {
     "owner": "owner_user_id",
     **{
         name: name
-        for name in (
-            "changed_column from_key gaps source_timezone dst strip_nul text names times "
-            "notify_on_success notify_on_error"
-        ).split()
+        for name in [
+            "changed_column",
+            "from_key",
+            "gaps",
+            "source_timezone",
+            "dst",
+            "strip_nul",
+            "text",
+            "names",
+            "times",
+            "notify_on_success",
+            "notify_on_error",
+        ]
     },
 }
 KEY_OF_SETTING = {setting: key for key, setting in SETTING_OF_KEY.items()} | {

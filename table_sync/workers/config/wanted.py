@@ -47,13 +47,19 @@ class DatabaseEntry:
         if not names and not self.options.only:
             raise Refused(f"{self.options.database} has no table that the login may see.", "source_database")
         listed = dict(self._listed())
-        rest = [] if self.options.only else [each for each in names if each not in listed and self._is_taken(each)]
-        found = []
+        rest = (
+            []
+            if self.options.only
+            else [each for each in names if each not in listed and self._is_taken(each)]
+        )
+        found: list[Wanted] = []
         for name, written in [*listed.items(), *((name, None) for name in rest)]:
             found += self._of_table(name, written, names)
         for place, column in _columns_named(self.options, self.place) if found else []:
             if not match_name(column, self._columns_seen, "column"):
-                self.mistakes.add(place, f"No table has a column {column}.{nearest(column, self._columns_seen)}")
+                self.mistakes.add(
+                    place, f"No table has a column {column}.{nearest(column, self._columns_seen)}"
+                )
         return found
 
     def _listed(self) -> Iterator[tuple[TableName, str]]:
@@ -78,9 +84,17 @@ class DatabaseEntry:
         return not any(Exclusion(source, database, pattern).covers(name) for pattern in self.options.exclude)
 
     def _of_table(self, name: TableName, written: str | None, names: list[TableName]) -> Iterator[Wanted]:
-        own = [each for each in self.workers if _same(each.source_schema, name.schema) and _same(each.source_table, name.table)]
+        own = [
+            each
+            for each in self.workers
+            if _same(each.source_schema, name.schema) and _same(each.source_table, name.table)
+        ]
         # A table that isn't listed keeps every worker that it has.
-        targets = self.options.tables[written] if written else [TableOptions(target=each.target_name) for each in own]
+        targets = (
+            self.options.tables[written]
+            if written
+            else [TableOptions(target=each.target_name) for each in own]
+        )
         targets = targets or [TableOptions()]
         for at, options in enumerate(targets):
             place = (*self.place, "tables", written) if written else self.place
@@ -97,13 +111,20 @@ class DatabaseEntry:
 
     def _has_its_columns(self, options: TableOptions, source: SourceTable, place: Place) -> bool:
         columns = [column.name for column in source.columns]
-        unknown = [each for each in _columns_named(options, place) if not match_name(each[1], columns, "column")]
+        unknown = [
+            each for each in _columns_named(options, place) if not match_name(each[1], columns, "column")
+        ]
         for where, column in unknown:
             self.mistakes.add(where, f"{source} has no column {column}.{nearest(column, columns)}")
         return not unknown
 
     def _wanted(
-        self, own: TableOptions, source: SourceTable, place: Place, worker: Worker | None, names: list[TableName]
+        self,
+        own: TableOptions,
+        source: SourceTable,
+        place: Place,
+        worker: Worker | None,
+        names: list[TableName],
     ) -> Wanted:
         options = _with_defaults(own, self.options, source)
         create, connection = bool(options.create), self.setup.connection
@@ -119,9 +140,13 @@ class DatabaseEntry:
             placing = Placing(connection, names, create, self.options.target_schema)
             settings = placing.place(settings, source, options.mode)
         if options.mode not in (None, settings.mode):
-            raise Refused(f"{source} has no primary key. Name one with `pk`, or write `mode: snapshot`.", "mode")
+            raise Refused(
+                f"{source} has no primary key. Name one with `pk`, or write `mode: snapshot`.", "mode"
+            )
         keeps_name = bool(worker or options.target)
-        return Wanted(spelled(settings, source), source, place, create, bool(options.adopt), keeps_name, worker)
+        return Wanted(
+            spelled(settings, source), source, place, create, bool(options.adopt), keeps_name, worker
+        )
 
 
 def _worker_for(options: TableOptions, workers: list[Worker], target_count: int) -> Worker | None:
@@ -133,7 +158,11 @@ def _worker_for(options: TableOptions, workers: list[Worker], target_count: int)
             raise Refused("It has several targets, so each needs its `target`.")
         return None
     schema, table = split_name(options.target, 2)
-    alike = (each for each in workers if _same(each.target_table, table) and _same(each.target_schema, schema or each.target_schema))
+    alike = (
+        each
+        for each in workers
+        if _same(each.target_table, table) and _same(each.target_schema, schema or each.target_schema)
+    )
     return next(alike, None)
 
 
@@ -155,7 +184,9 @@ def _with_defaults(own: TableOptions, shared: DatabaseOptions, source: SourceTab
     return own.model_copy(update=defaults | given | joined)
 
 
-def _changes(options: TableOptions, shared: DatabaseOptions, name: TableName, worker: Worker | None) -> WorkerChanges:
+def _changes(
+    options: TableOptions, shared: DatabaseOptions, name: TableName, worker: Worker | None
+) -> WorkerChanges:
     """The target, mode and key were worked out when the worker was added, so they stay unless they are given."""
     given: dict[str, Any] = {setting: getattr(options, key) for key, setting in SETTING_OF_KEY.items()}
     schema, table = split_name(options.target, 2) if options.target else ("", "")

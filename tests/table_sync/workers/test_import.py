@@ -63,7 +63,7 @@ def test_workers_keep_their_ids_and_snapshots_and_say_what_they_assume(source, t
     assert target.rows("SELECT xmin::text, * FROM db_migration_workers") == before
 
 
-def test_odd_columns_are_read_where_they_can_be_and_a_clash_imports_nothing(source, target, rowferry):
+def test_odd_columns_are_read_where_they_can_be_and_a_bad_row_imports_nothing(source, target, rowferry):
     source.execute("CREATE TABLE A (id int PRIMARY KEY); CREATE TABLE B (id int PRIMARY KEY)")
     done(rowferry("add", "B", "--create"))
     target.execute(
@@ -73,7 +73,6 @@ def test_odd_columns_are_read_where_they_can_be_and_a_clash_imports_nothing(sour
     insert = """INSERT INTO "Old Jobs" VALUES (%s, %s, %s, 'a', 0, '12', 'n/a', 500)"""
     target.execute(insert, [5, source.database, "A"])
     for row, phrase in (
-        ((1, "x", "Z"), "clashes"),
         ((6, source.database, "a"), "same tables"),
         ((6, None, "Z"), "bad"),
     ):
@@ -91,3 +90,24 @@ def test_odd_columns_are_read_where_they_can_be_and_a_clash_imports_nothing(sour
     read = ("id", "notify_on_error", "last_max_pk_source", "last_max_pk_target")
     assert [worker[name] for name in read] == [5, False, 12, None]
     assert "batch_size" in " ".join(worker["notes"])
+
+
+def test_a_row_whose_id_is_taken_gets_a_new_one_and_a_second_import_imports_none(source, target, rowferry):
+    for name in "ABC":
+        source.execute(f"CREATE TABLE {name} (id int PRIMARY KEY)")
+    target.execute(f"{OLD_TABLE}; CREATE TABLE a (id int); CREATE TABLE b (id int)")
+    done(rowferry("add", "C", "--create"))
+    target.execute(
+        "INSERT INTO db_migration_workers (id, source_database, source_table, target_table)"
+        " VALUES (1, %(db)s, 'A', 'a'), (2, %(db)s, 'B', 'b')",
+        {"db": source.database},
+    )
+
+    first = done(rowferry("import")).out
+    second = done(rowferry("import")).out
+
+    assert "Another worker has its id, 1, so it is now worker 3." in first
+    assert "2 imported." in first
+    assert second == "0 imported; 2 had a worker already.\n"
+    stored = target.rows("SELECT id, source_table FROM rowferry.db_migration_workers ORDER BY id")
+    assert stored == [(1, "C"), (2, "B"), (3, "A")]
