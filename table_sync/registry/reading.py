@@ -1,15 +1,23 @@
-"""Reads rowferry's own tables."""
+"""Statements outside any transaction, which saves the round trips of BEGIN and COMMIT."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any, cast
 
+import psycopg
 import sqlalchemy as sa
 
 
 @contextmanager
-def reading(engine: sa.Engine) -> Iterator[sa.Connection]:
-    """For reads that need no transaction around them, which saves two round trips."""
-    with engine.connect() as connection:
-        yield connection.execution_options(isolation_level="AUTOCOMMIT")
-
-
+def reading(connection: sa.Connection) -> Iterator[sa.Connection]:
+    """Under READ COMMITTED, a transaction that only reads would see just the same."""
+    driver = cast(psycopg.Connection[Any], connection.connection.driver_connection)
+    with connection.begin():
+        driver.autocommit = True
+        try:
+            yield connection
+        finally:
+            if driver.info.transaction_status == psycopg.pq.TransactionStatus.IDLE:
+                driver.autocommit = False
+            else:
+                connection.invalidate()

@@ -11,20 +11,20 @@ from table_sync.model.names import split_name
 from table_sync.model.remedies import SEE_WORKERS
 from table_sync.model.servers import split_server
 from table_sync.model.workers import Worker, WorkerSettings
+from table_sync.registry.reading import reading
 from table_sync.registry.tables.passes import leases
 from table_sync.registry.tables.workers import workers
-from table_sync.registry.reading import reading
 
 _LARGEST_ID = 2**63 - 1
 
 
 def list_workers(engine: sa.Engine) -> list[Worker]:
-    with reading(engine) as connection:
+    with engine.connect() as connection, reading(connection):
         return read_workers(connection)
 
 
 def get_worker(engine: sa.Engine, worker_id: int) -> Worker:
-    with reading(engine) as connection:
+    with engine.connect() as connection, reading(connection):
         return _one(connection.execute(workers.select().where(_has_id(worker_id))), worker_id)
 
 
