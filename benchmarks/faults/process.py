@@ -10,20 +10,23 @@ from table_sync.model.limits import Limits
 from table_sync.model.results import PassResult
 from table_sync.planning.databases import Databases
 from table_sync.sync import passes
+from table_sync.sync.state.options import PassOptions
 
 _PATIENCE_SECONDS = 180
+# As under the schedule, but short enough to end many of these small passes.
+_TIME_LIMIT_SECONDS = 0.5
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload([__name__, "sqlalchemy.dialects.mssql", "sqlalchemy.dialects.postgresql"])
+_CONTEXT.set_forkserver_preload(["benchmarks.faults.preloaded"])
 
 
 class PassProcess:
-    def __init__(self, urls: tuple[str, str], worker_id: int) -> None:
+    def __init__(self, urls: tuple[str, str], worker_id: int, *, retries: bool = False) -> None:
         self.batches = 0
         # What the pass retried after, and what it ended with.
         self.errors: list[str] = []
         self.result: PassResult | None = None
         self._news, sender = _CONTEXT.Pipe(duplex=False)
-        self.process = _CONTEXT.Process(target=_run, args=(urls, worker_id, sender), daemon=True)
+        self.process = _CONTEXT.Process(target=_run, args=(urls, worker_id, retries, sender), daemon=True)
         self.process.start()
         sender.close()
 
@@ -58,9 +61,16 @@ class PassProcess:
         return False
 
 
-def _run(urls: tuple[str, str], worker_id: int, sender: Connection) -> None:
-    # A few hundred rows then take several batches, and often a split load.
-    limits = Limits(batch_bytes=40_000, batch_rows=2000, load_range_rows=200)
+def _run(urls: tuple[str, str], worker_id: int, retries: bool, sender: Connection) -> None:
+    # A hundred rows then take several batches, and often a split load.
+    limits = Limits(
+        batch_bytes=20_000,
+        batch_rows=2000,
+        mirror_batch_rows=100,
+        load_range_rows=40,
+        retry_pauses_seconds=(0.1,) if retries else (),
+    )
+    options = PassOptions(time_limit_seconds=_TIME_LIMIT_SECONDS)
 
     def pass_on(record: logging.LogRecord) -> bool:
         sender.send(record.getMessage())
@@ -70,6 +80,6 @@ def _run(urls: tuple[str, str], worker_id: int, sender: Connection) -> None:
     passes.log.addFilter(pass_on)
     with closing(Databases(*urls, limits=limits)) as databases:
         try:
-            sender.send(passes.run_pass(databases, worker_id, on_progress=sender.send))
+            sender.send(passes.run_pass(databases, worker_id, options, on_progress=sender.send))
         except RowferryError as error:
             sender.send(str(error))

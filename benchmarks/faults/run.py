@@ -3,15 +3,26 @@
 import random
 import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import psutil
+import pyodbc
 
 from benchmarks.faults.process import PassProcess
 from benchmarks.faults.servers import Servers, started
-from benchmarks.faults.tables import SAMPLES, TABLES, Audit, audit, create_tables, insert_rows, writers
+from benchmarks.faults.tables import (
+    TABLES,
+    Audit,
+    Table,
+    audit,
+    changes,
+    create_samples,
+    create_table,
+    insertion,
+    writers,
+)
 from table_sync.model.errors import RowferryError
 from table_sync.planning.databases import Databases
 from table_sync.registry.migrating import migrate
@@ -19,6 +30,10 @@ from table_sync.workers.options import WorkerChanges
 from table_sync.workers.setup import add_worker
 
 _TRIES_PER_FAULT = 20
+_LAST_PASSES = 100
+# A restart takes as long as ten other faults, so it comes in only one round of so many.
+_ROUNDS_PER_RESTART = 10
+_FIGURES = ("rows_backfilled", "rows_updated", "rows_deleted", "catching_up")
 
 
 @dataclass
@@ -29,7 +44,7 @@ class Report:
     # Faults that came too late, or left no proof. Each was made again.
     misses: int = 0
     # As reported by the passes that lived to report.
-    rows_backfilled: int = 0
+    work: dict[str, int] = field(default_factory=lambda: dict.fromkeys(_FIGURES, 0))
     # Errors that no fault explains, and those of the last passes.
     problems: list[str] = field(default_factory=list)
     tables: dict[str, Audit] = field(default_factory=dict)
@@ -37,10 +52,7 @@ class Report:
 
     @property
     def is_clean(self) -> bool:
-        harmed = any(
-            each.lost or each.doubled or each.changed or each.invented for each in self.tables.values()
-        )
-        return not harmed and not self.problems
+        return all(each.is_clean for each in self.tables.values()) and not self.problems
 
 
 @dataclass
@@ -53,7 +65,9 @@ class Faults:
     started: list[PassProcess] = field(default_factory=list)
 
     def start_pass(self) -> PassProcess:
-        self.started.append(PassProcess(self.servers.relayed_urls, self.worker_id))
+        self.started.append(
+            PassProcess(self.servers.relayed_urls, self.worker_id, retries=self.chance.random() < 0.25)
+        )
         return self.started[-1]
 
     def kill(self, running: PassProcess) -> bool:
@@ -81,7 +95,7 @@ class Faults:
     def cut_copy(self, running: PassProcess) -> bool:
         log = self.servers.postgres.log_file
         before = log.stat().st_size
-        self.servers.to_target.cut_after(self.chance.randrange(40_000), "to_server")
+        self.servers.to_target.cut_after(self.chance.randrange(20_000), "to_server")
         was_cut = running.met("Postgres")
         # A cut that is still waiting would hit the next pass before its turn.
         self.servers.to_target.cut_after(2**62, "to_server")
@@ -106,10 +120,10 @@ class Faults:
             successor = self.start_pass()
             holds = "SELECT FROM rowferry.pass_leases WHERE pid = %s"
             # The successor may have to wait for the frozen pass's locks.
-            wake_at = time.monotonic() + 3
+            wake_at = time.monotonic() + 0.5
             while time.monotonic() < wake_at and not target.execute(holds, [successor.process.pid]).rowcount:
                 time.sleep(0.02)
-        time.sleep(self.chance.uniform(0, 0.5))
+        time.sleep(self.chance.uniform(0, 0.2))
         frozen.resume()
         return running.met("taken over")
 
@@ -136,52 +150,71 @@ def fault_run(folder: Path, faults: int, seed: int, source_url: str | None) -> R
             for kind, table in _deal(kinds, faults, chance):
                 _make_fault(Faults(servers, worker_ids[table], chance), kind, table, report)
         for table, worker_id in worker_ids.items():
-            last = PassProcess(servers.relayed_urls, worker_id)
-            last.finish()
-            report.problems += last.errors
+            report.problems += _catch_up(servers, worker_id)
             with servers.postgres.connect() as target:
-                report.tables[table] = audit(servers.source, target, table)
+                report.tables[table.name] = audit(servers.source, target, table)
     report.seconds = round(time.monotonic() - began)
     return report
 
 
-def _set_up(servers: Servers, chance: random.Random) -> dict[str, int]:
-    with servers.postgres.connect() as target:
-        create_tables(servers.source, target, chance)
+def _set_up(servers: Servers, chance: random.Random) -> dict[Table, int]:
+    create_samples(servers.source, chance)
+    for table in TABLES:
+        with servers.postgres.connect() as target:
+            create_table(servers.source, target, table)
+        servers.source.execute(insertion(table, 50, chance))
     with closing(Databases(servers.source.url, servers.postgres.url())) as databases:
         migrate(databases.target)
-        return {table: add_worker(databases, WorkerChanges(source_table=table)).id for table in TABLES}
+        return {
+            table: add_worker(databases, WorkerChanges(source_table=table.name, mode=table.mode)).id
+            for table in TABLES
+        }
 
 
-def _deal(kinds: list[str], count: int, chance: random.Random) -> list[tuple[str, str]]:
+def _deal(kinds: list[str], count: int, chance: random.Random) -> list[tuple[str, Table]]:
     """Every kind comes once before any comes twice, and takes the tables in turn."""
-    tables = list(TABLES)
     dealt = [
-        (kind, tables[(turn + kinds.index(kind)) % len(tables)])
-        for turn in range(count // len(kinds) + 1)
+        (kind, TABLES[(turn + turn // _ROUNDS_PER_RESTART + kinds.index(kind)) % len(TABLES)])
+        for turn in range(count)
         for kind in chance.sample(kinds, len(kinds))
+        if "restarted" not in kind or turn % _ROUNDS_PER_RESTART == 0
     ]
     return dealt[:count]
 
 
-def _make_fault(faults: Faults, kind: str, table: str, report: Report) -> None:
+def _make_fault(faults: Faults, kind: str, table: Table, report: Report) -> None:
     chance = faults.chance
     for _ in range(_TRIES_PER_FAULT):
-        with closing(faults.servers.source.connect(autocommit=True)) as connection:
-            insert_rows(connection, table, chance.randint(SAMPLES // 3, SAMPLES), chance)
+        statements = [insertion(table, chance.randint(60, 120), chance), *changes(table, 5, chance)]
+        # It can deadlock with a writer.
+        with suppress(pyodbc.Error), closing(faults.servers.source.connect(autocommit=True)) as connection:
+            for statement in statements:
+                connection.execute(statement)
         running = faults.start_pass()
         running.wait_for_batches(chance.randint(1, 3))
-        time.sleep(chance.uniform(0, 0.05))
+        time.sleep(chance.uniform(0, 0.01))
         has_hit = KINDS[kind](faults, running)
         while faults.started:
-            ended = faults.started.pop()
-            ended.finish()
-            report.rows_backfilled += ended.result.rows_backfilled if ended.result else 0
-            report.problems += [
-                error for error in ended.errors if "Unexpected" in error or "set aside" in error
-            ]
+            _note_end(faults.started.pop(), report)
         if has_hit:
-            report.hits.setdefault(kind, dict.fromkeys(TABLES, 0))[table] += 1
+            report.hits.setdefault(kind, {each.name: 0 for each in TABLES})[table.name] += 1
             return
         report.misses += 1
     raise RowferryError(f"The fault '{kind}' missed {_TRIES_PER_FAULT} passes in a row: {running.errors}")
+
+
+def _note_end(ended: PassProcess, report: Report) -> None:
+    ended.finish()
+    for figure in _FIGURES:
+        report.work[figure] += getattr(ended.result, figure, 0)
+    report.problems += [error for error in ended.errors if "Unexpected" in error or "has lost" in error]
+
+
+def _catch_up(servers: Servers, worker_id: int) -> list[str]:
+    """Passes with the same time limit, until one says that it is done. Returns that one's errors."""
+    for _ in range(_LAST_PASSES):
+        last = PassProcess(servers.relayed_urls, worker_id)
+        last.finish()
+        if last.result is None or not last.result.catching_up:
+            return last.errors
+    return [f"Worker {worker_id} had not caught up after {_LAST_PASSES} passes."]

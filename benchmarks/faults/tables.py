@@ -9,18 +9,72 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from decimal import Decimal
+from typing import Any
+from uuid import UUID
 
 import psycopg
 import pyodbc
 
+from table_sync.model.workers import Mode
 from tests.databases import Source
 
-# By table, the constraint on the target's key.
-TABLES = {"with_unique_key": "PRIMARY KEY", "without_any_index": ""}
-SAMPLES = 600
-_WRITERS = 4
-_LONGEST_OPEN_SECONDS = 2.0
+SAMPLES = 200
+_WRITERS = 3
+_LONGEST_OPEN_SECONDS = 0.6
 _LETTERS = "abcdefghij äöüß€λ日本\t\n\\,'\""
+_VALUES = "n int, amount decimal(12,2), placed datetime2(3), note nvarchar(max)"
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    mode: Mode
+    # The key's columns, as each side declares them.
+    source_key: str
+    target_key: str
+    key: tuple[str, ...] = ("id",)
+    # The key of sample `n` in an insert with a new {ticket}; None for an identity.
+    new_key: str | None = None
+    key_changes: tuple[str, ...] = ()
+
+
+TABLES = (
+    Table("with_unique_key", "append", "id int IDENTITY PRIMARY KEY", "id int PRIMARY KEY"),
+    Table("without_any_index", "append", "id int IDENTITY PRIMARY KEY", "id int"),
+    Table(
+        "by_integer",
+        "mirror",
+        "id bigint PRIMARY KEY, version rowversion",
+        "id bigint PRIMARY KEY, version bytea",
+        new_key="CAST({ticket} AS bigint) * 1000 + n",
+        key_changes=("id = -id",),
+    ),
+    Table(
+        "by_guid",
+        "mirror",
+        "id uniqueidentifier PRIMARY KEY",
+        "id uuid PRIMARY KEY",
+        new_key="NEWID()",
+        key_changes=("id = NEWID()",),
+    ),
+    Table(
+        "by_text",
+        "mirror",
+        "id nvarchar(40) PRIMARY KEY",
+        "id text PRIMARY KEY",
+        new_key="CONCAT(N'kä', n, N'-', {ticket})",
+        key_changes=("id = UPPER(id)", "id = LOWER(id)", "id = CAST(NEWID() AS nvarchar(40))"),
+    ),
+    Table(
+        "by_pair",
+        "mirror",
+        "part int, id bigint, PRIMARY KEY (part, id)",
+        "part int, id bigint, PRIMARY KEY (part, id)",
+        key=("part", "id"),
+        new_key="n % 5, CAST({ticket} AS bigint) * 1000 + n",
+        key_changes=("part = (part + 1) % 5",),
+    ),
+)
 
 
 @dataclass(frozen=True)
@@ -29,33 +83,51 @@ class Audit:
     lost: int
     doubled: int
     changed: int
-    # Rows that the source never committed.
-    invented: int
+    # Rows that the source has deleted, or never committed.
+    left_behind: int
+
+    @property
+    def is_clean(self) -> bool:
+        return not (self.lost or self.doubled or self.changed or self.left_behind)
 
 
-def create_tables(source: Source, target: psycopg.Connection, chance: random.Random) -> None:
-    values = "amount decimal(12,2), placed datetime2(3), note nvarchar(max)"
-    source.execute(f"CREATE TABLE samples (n int PRIMARY KEY, {values})")
+def create_samples(source: Source, chance: random.Random) -> None:
+    source.execute(f"CREATE TABLE samples ({_VALUES}, PRIMARY KEY (n))")
     for start in range(0, SAMPLES, 100):
         rows = [value for n in range(start, start + 100) for value in (n, *_sample(chance))]
         source.execute(f"INSERT samples VALUES {', '.join(['(?, ?, ?, ?)'] * 100)}", *rows)
-    for table, constraint in TABLES.items():
-        source.execute(f"CREATE TABLE {table} (id int IDENTITY PRIMARY KEY, ticket int, {values})")
-        columns = f"id int {constraint}, ticket int, amount numeric(12,2), placed timestamp, note text"
-        target.execute(f"CREATE TABLE {table} ({columns})")
 
 
-def insert_rows(connection: pyodbc.Connection, table: str, count: int, chance: random.Random) -> None:
+def create_table(source: Source, target: psycopg.Connection, table: Table) -> None:
+    source.execute(f"CREATE TABLE {table.name} ({_VALUES}, {table.source_key})")
+    values = "n int, amount numeric(12,2), placed timestamp, note text"
+    target.execute(f"CREATE TABLE {table.name} ({values}, {table.target_key})")
+
+
+def insertion(table: Table, count: int, chance: random.Random) -> str:
     first = chance.randint(0, SAMPLES - count)
-    connection.execute(
-        f"INSERT {table} (ticket, amount, placed, note) SELECT {chance.randrange(2**31)}, amount, placed, note "
-        f"FROM samples WHERE n >= {first} AND n < {first + count}"
+    names = values = "n, amount, placed, note"
+    if table.new_key:
+        names += f", {', '.join(table.key)}"
+        values += f", {table.new_key.format(ticket=chance.randrange(1, 2**40))}"
+    return f"INSERT {table.name} ({names}) SELECT {values} FROM samples WHERE n >= {first} AND n < {first + count}"
+
+
+def changes(table: Table, one_in: int, chance: random.Random) -> list[str]:
+    """An update, a change of keys and a delete, each of about one row in so many. None in append mode."""
+    if table.mode == "append":
+        return []
+    statements = (
+        f"UPDATE {table.name} SET amount = {chance.randrange(10**9)}",
+        f"UPDATE {table.name} SET {chance.choice(table.key_changes)}",
+        f"DELETE {table.name}",
     )
+    return [f"{statement} WHERE n % {one_in} = {chance.randrange(one_in)}" for statement in statements]
 
 
 @contextmanager
 def writers(source: Source, seed: int) -> Iterator[None]:
-    """Each holds its keys for a while before it commits or rolls back, so higher keys overtake them."""
+    """Each holds its change for a while before it commits or rolls back, so later ones overtake it."""
     done = threading.Event()
 
     def write(chance: random.Random) -> None:
@@ -63,7 +135,9 @@ def writers(source: Source, seed: int) -> Iterator[None]:
             # The source is restarted under them.
             with suppress(pyodbc.Error), closing(source.connect()) as connection:
                 while not done.is_set():
-                    insert_rows(connection, chance.choice(list(TABLES)), chance.randint(1, 10), chance)
+                    table = chance.choice(TABLES)
+                    new_rows = insertion(table, chance.randint(1, 10), chance)
+                    connection.execute(chance.choice([new_rows, *changes(table, SAMPLES, chance)]))
                     done.wait(chance.uniform(0, _LONGEST_OPEN_SECONDS))
                     if chance.random() < 0.85:
                         connection.commit()
@@ -80,19 +154,24 @@ def writers(source: Source, seed: int) -> Iterator[None]:
             writer.result()
 
 
-def audit(source: Source, target: psycopg.Connection, table: str) -> Audit:
-    query = f"SELECT id, ticket, amount, placed, note FROM {table}"
+def audit(source: Source, target: psycopg.Connection, table: Table) -> Audit:
+    query, width = f"SELECT {', '.join(table.key)}, n, amount, placed, note FROM {table.name}", len(table.key)
     source.close()
-    committed = {row[0]: row for row in source.rows(query)}
-    copied = target.execute(query).fetchall()
-    copies = Counter(row[0] for row in copied)
+    committed = {row[:width]: row for row in map(_plain, source.rows(query))}
+    copied = list(map(_plain, target.execute(query)))
+    copies = Counter(row[:width] for row in copied)
     return Audit(
         source_rows=len(committed),
         lost=len(committed.keys() - copies.keys()),
         doubled=len(copied) - len(copies),
-        changed=sum(row != committed.get(row[0], row) for row in copied),
-        invented=len(copies.keys() - committed.keys()),
+        changed=sum(row != committed.get(row[:width], row) for row in copied),
+        left_behind=len(copies.keys() - committed.keys()),
     )
+
+
+def _plain(row: tuple[Any, ...]) -> tuple[Any, ...]:
+    """pyodbc gives a GUID as text in capitals."""
+    return tuple(str(value).upper() if isinstance(value, UUID) else value for value in row)
 
 
 def _sample(chance: random.Random) -> tuple[Decimal, datetime, str]:
