@@ -7,7 +7,16 @@ from table_sync.model.errors import RowferryError
 from table_sync.model.remedies import Remedy
 
 # Any other setting or switch is a flag of its own name.
-_FLAGS = {"pk_column": "--pk", "target_table": "--target", "table": "--from"}
+_FLAGS = {
+    "pk_column": "--pk",
+    "target_table": "--target",
+    "table": "--from",
+    "source_server": "--source",
+    "row_filter": "--where",
+    "column_names": "--rename",
+    "column_types": "--type",
+    "interval_seconds": "--every",
+}
 
 
 def worded(cause: str, remedies: Iterable[Remedy]) -> str:

@@ -24,6 +24,8 @@ _PATIENCE_SECONDS = 120
 
 
 def find_binaries() -> Path:
+    if named := os.environ.get("ROWFERRY_TEST_POSTGRES_BIN"):
+        return Path(named)
     if on_path := shutil.which("initdb"):
         return Path(on_path).resolve().parent
     installed = list(DEBIAN_VERSIONS.glob("*/bin/initdb"))

@@ -1,4 +1,4 @@
-"""A TCP relay from loopback to loopback, with which tests spoil the way to a database."""
+"""A TCP relay that listens on loopback, with which tests spoil the way to a database."""
 
 import socket
 import threading
@@ -15,11 +15,11 @@ Direction = Literal["to_server", "to_client"]
 class Relay:
     """Listens on `port`. `delay` is added each way, in seconds, and doesn't limit the throughput."""
 
-    def __init__(self, server_port: int, *, delay: float = 0) -> None:
+    def __init__(self, server_port: int, *, server_host: str = LOOPBACK, delay: float = 0) -> None:
         self.delay = delay
         self.carried: dict[Direction, int] = {"to_server": 0, "to_client": 0}
         self.cuts = 0
-        self._server_port = server_port
+        self._server = (server_host, server_port)
         self._cut_at: dict[Direction, int] = {}
         self._flowing = threading.Event()
         self._flowing.set()
@@ -63,7 +63,7 @@ class Relay:
                 threading.Thread(target=self._serve, args=(self._listener.accept()[0],), daemon=True).start()
 
     def _serve(self, client: socket.socket) -> None:
-        with client, suppress(OSError), socket.create_connection((LOOPBACK, self._server_port)) as server:
+        with client, suppress(OSError), socket.create_connection(self._server) as server:
             for end in (client, server):
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             self._sockets.update((client, server))

@@ -3,6 +3,7 @@
 from queue_db.database import QueueDatabase
 from queue_db.errors import InvalidRequest, PermanentError, QueueError, RetryLater, TaskNotFound
 from queue_db.records import (
+    HEARTBEAT,
     RETENTION,
     SILENCE,
     STATUSES,
@@ -20,6 +21,7 @@ from queue_db.task_queue import TaskQueue
 from queue_db.worker import Outcome, Progress, QueueWorker
 
 __all__ = [
+    "HEARTBEAT",
     "RETENTION",
     "SILENCE",
     "STATUSES",

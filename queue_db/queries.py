@@ -121,7 +121,9 @@ LIST_WORKERS = """
     ORDER BY julianday(w.last_heartbeat) DESC LIMIT :limit
 """
 COUNT_BY_STATUS = "SELECT status, count(*) FROM task_queue GROUP BY status"
-COUNT_WORKERS_SINCE = "SELECT count(*) FROM worker_heartbeats WHERE julianday(last_heartbeat) >= julianday(?)"
+COUNT_WORKERS_SINCE = """
+    SELECT count(*) FROM worker_heartbeats WHERE julianday(last_heartbeat) >= julianday(?) AND stopped_at IS NULL
+"""
 FILE_SIZE = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
 
 # Results that are kept elsewhere

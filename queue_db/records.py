@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypedDict
 STATUSES = ("queued", "claimed", "running", "completed", "failed", "cancelled")
 STRATEGIES = ("LIFO", "FIFO", "PRIORITY")
 
+HEARTBEAT = timedelta(seconds=15)
 # A queue worker without a heartbeat for this long is taken for dead.
 SILENCE = timedelta(minutes=3)
 RETENTION = timedelta(days=30)

@@ -14,7 +14,7 @@ from typing import Any
 
 from queue_db.encoding import checked_strategy
 from queue_db.errors import InvalidRequest, PermanentError, QueueError, RetryLater
-from queue_db.records import Task
+from queue_db.records import HEARTBEAT, Task
 from queue_db.task_queue import TaskQueue
 
 Progress = Callable[[str], None]
@@ -49,7 +49,7 @@ class QueueWorker:
         *,
         strategy: str = "LIFO",
         name: str | None = None,
-        beat_seconds: float = 15,
+        beat_seconds: float = HEARTBEAT.total_seconds(),
     ) -> None:
         """`handler` gets the task and a function that reports progress, and returns the result."""
         self.id = f"{name or socket.gethostname()}-{os.getpid()}-{secrets.token_hex(3)}"

@@ -5,12 +5,11 @@ import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
-from threading import RLock
 from typing import TypeVar
 
-from queue_db.errors import explained
+from queue_db.connection import WAL_LIMIT_BYTES, Connections
+from queue_db.errors import QueueError, explained
 
-WAL_LIMIT_BYTES = 16 * 1024 * 1024
 LOCK_PATIENCE_SECONDS = 120.0
 _WAL_LOOK_SECONDS = 0.002
 
@@ -20,19 +19,11 @@ T = TypeVar("T")
 class WriteTransaction:
     """A reusable `with` block. It is a class because a generator would slow every claim measurably."""
 
-    def __init__(
-        self,
-        path: Path,
-        connection: sqlite3.Connection,
-        turn: RLock,
-        connect: Callable[[], sqlite3.Connection],
-    ) -> None:
-        self._path = path
+    def __init__(self, connections: Connections) -> None:
         # SQLite keeps the WAL beside the real file, not beside a link to it.
-        self._wal_path = Path(f"{path.resolve()}-wal")
-        self._connection = connection
-        self._turn = turn
-        self._connect = connect
+        self._wal_path = Path(f"{connections.path.resolve()}-wal")
+        self._connections = connections
+        self._turn = connections.turn
         self._next_look = 0.0
 
     def __enter__(self) -> sqlite3.Connection:
@@ -44,30 +35,30 @@ class WriteTransaction:
         except BaseException as error:
             self._abandon(error)
             raise
-        return self._connection
+        return self._connections.shared()
 
     def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
         if error is not None:
             self._abandon(error)
             return
         try:
-            self._connection.execute("COMMIT")
+            self._connections.shared().execute("COMMIT")
         except BaseException as failure:
             self._abandon(failure)
             raise
         self._turn.release()
 
     def _begin(self) -> None:
-        self._connection.execute("BEGIN IMMEDIATE")
+        self._connections.shared().execute("BEGIN IMMEDIATE")
 
     def _abandon(self, error: BaseException) -> None:
         try:
-            with suppress(sqlite3.Error):
-                self._connection.rollback()
+            with suppress(sqlite3.Error, QueueError):
+                self._connections.shared().rollback()
         finally:
             self._turn.release()
         if isinstance(error, sqlite3.Error):
-            raise explained(error, self._path) from error
+            raise explained(error, self._connections.path) from error
 
     def _wal_is_over_its_limit(self) -> bool:
         self._next_look = time.monotonic() + _WAL_LOOK_SECONDS
@@ -83,7 +74,7 @@ class WriteTransaction:
         (the WAL-reset bug). Automatic checkpoints run without the write lock, so they are off. A connection
         can't checkpoint inside its own transaction: this one holds the lock while a second one does it.
         """
-        with closing(self._connect()) as second, self._connection:
+        with self._connections.shared(), closing(self._connections.new()) as second:
             patiently(self._begin)
             second.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()
 

@@ -14,6 +14,8 @@ ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 REFERENCE = (ROOT / "docs" / "commands.md").read_text(encoding="utf-8")
 MANUAL = "\n".join(page.read_text(encoding="utf-8") for page in PAGES)
+# A further server's URL ends in a name of the user's.
+SETTING = r"ROWFERRY_(?!TEST_)(?:SOURCE_URL|\w+)"
 
 
 def commands(group=None, path="rowferry"):
@@ -36,8 +38,8 @@ def test_every_command_and_option_is_in_the_manual():
 
 def test_the_manual_names_every_setting_and_no_other():
     settings = {f"ROWFERRY_{field.upper()}" for field in Settings.model_fields}
-    assert set(re.findall(r"ROWFERRY_\w+", REFERENCE)) == settings
-    assert set(re.findall(r"ROWFERRY_(?!TEST_)\w+", MANUAL)) == settings
+    assert set(re.findall(SETTING, REFERENCE)) == settings
+    assert set(re.findall(SETTING, MANUAL)) == settings
 
 
 def test_every_column_of_the_worker_table_is_in_the_manual():

@@ -140,7 +140,7 @@ def no_more_bytes(queue):
     """The system cuts the write short, in the middle of a commit."""
     resource = pytest.importorskip("resource")
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (wal_bytes(queue.database.path) + 10_000, limits[1]))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (wal_bytes(queue.database.db_path) + 10_000, limits[1]))
     try:
         yield
     finally:

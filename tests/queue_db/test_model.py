@@ -184,7 +184,7 @@ class QueueAndModel(RuleBasedStateMachine):
         assert self.queue.purge(timedelta(0)) == len(self.tasks) - len(kept)
         self.tasks = kept
         self.queue.close()
-        self.queue = TaskQueue(self.queue.database.path, clock=self.clock)
+        self.queue = TaskQueue(self.queue.database.db_path, clock=self.clock)
 
     @invariant()
     def the_file_matches_the_model(self):
