@@ -1,13 +1,16 @@
 """What a database holds. Postgres knows its tables and columns by number, so any T-SQL name fits."""
 
-from collections.abc import Sequence
+import uuid
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from demo_stack.standin.errors import SqlError
 from demo_stack.standin.sqltypes import SqlType
 
 ADMINISTRATOR = "sa"
 DEFAULT_SCHEMA = "dbo"
+SQL_SERVER_2016, SQL_SERVER_2017, SQL_SERVER_2022 = 13, 14, 16
 
 
 def folded(name: str) -> str:
@@ -22,6 +25,11 @@ class Column:
     nullable: bool = True
     identity: tuple[int, int] | None = None
     formula: str | None = None
+    persisted: bool = False
+    masked: bool = False
+    encrypted: bool = False
+    hidden: bool = False
+    bound_default: int | None = None
 
     @property
     def stored_name(self) -> str:
@@ -39,6 +47,7 @@ class Index:
     """PRIMARY KEY or UNIQUE for a constraint, else INDEX or UNIQUE INDEX."""
     clustered: bool
     filter: str | None = None
+    hypothetical: bool = False
 
 
 @dataclass
@@ -62,6 +71,8 @@ class Rule:
     name: str
     text: str
     column: int | None = None
+    enabled: bool = True
+    trusted: bool = True
 
 
 @dataclass
@@ -76,6 +87,15 @@ class Table:
     indexes: list[Index] = field(default_factory=list)
     foreign_keys: list[ForeignKey] = field(default_factory=list)
     rules: list[Rule] = field(default_factory=list)
+    # A view's whole statement.
+    definition: str | None = None
+    # By column's id, or 0 for the table itself.
+    descriptions: dict[int, str] = field(default_factory=dict)
+    # The revision of the catalogue in which it was last altered.
+    modified: int = 0
+    partitioned_by: int | None = None
+    is_ms_shipped: bool = False
+    is_tracked: bool = False
 
     def find_column(self, name: str) -> Column | None:
         return next((column for column in self.columns if folded(column.name) == folded(name)), None)
@@ -88,8 +108,55 @@ class Table:
     def column_numbered(self, number: int) -> Column:
         return next(column for column in self.columns if column.id == number)
 
-    def default_of(self, column: Column) -> str | None:
-        return next((rule.text for rule in self.rules if rule.column == column.id), None)
+    @property
+    def primary_key(self) -> list[Column]:
+        keys = (index.columns for index in self.indexes if index.kind == "PRIMARY KEY")
+        return [self.column_numbered(number) for number in next(keys, [])]
+
+
+@dataclass
+class Module:
+    """A procedure, function, trigger or bindable default. Only one that is a single expression can run."""
+
+    id: int
+    schema: str
+    name: str
+    type: str
+    """Its code in sys.objects."""
+    definition: str
+    table: int = 0
+    parameters: list[tuple[str, SqlType]] = field(default_factory=list)
+    returns: SqlType | None = None
+    body: str | None = None
+
+
+@dataclass
+class Counter:
+    """A sequence."""
+
+    id: int
+    schema: str
+    name: str
+    type: SqlType
+    start: int
+    step: int
+    minimum: int
+    maximum: int
+    cycles: bool
+
+
+@dataclass
+class Policy:
+    """Row-level security. For each table's id: the call whose rows admit a row."""
+
+    id: int
+    schema: str
+    name: str
+    filters: dict[int, str]
+    enabled: bool
+
+
+Named = TypeVar("Named", Table, Module, Counter, Policy)
 
 
 @dataclass(eq=False)
@@ -105,6 +172,18 @@ class Database:
     logins_by_user: dict[str, str] = field(default_factory=dict)
     # (GRANT or DENY, login, what), where `what` is a table's or a schema's id, or 0 for the database.
     select_rights: set[tuple[str, str, int]] = field(default_factory=set)
+    # (permission, login, what), for those that can only be granted.
+    other_rights: set[tuple[str, str, int]] = field(default_factory=set)
+    modules: dict[int, Module] = field(default_factory=dict)
+    sequences: dict[int, Counter] = field(default_factory=dict)
+    policies: dict[int, Policy] = field(default_factory=dict)
+    is_tracked: bool = False
+    is_read_only: bool = False
+    is_replica: bool = False
+    # New for each database, and after a restore (sys-database-recovery-status-transact-sql.md).
+    fork: str = field(default_factory=lambda: str(uuid.uuid4()))
+    # The major version of the server that the stand-in plays for this database.
+    version: int = SQL_SERVER_2022
 
     def next_id(self) -> int:
         self.last_id += 1
@@ -128,25 +207,49 @@ class Database:
             raise SqlError(40515, f"Reference to database name in '{'.'.join(parts)}' is not supported.")
         return schema or DEFAULT_SCHEMA, name
 
-    def find_table(self, parts: Sequence[str]) -> Table | None:
+    def find(self, among: Mapping[int, Named], parts: Sequence[str]) -> Named | None:
         schema, name = map(folded, self.local_name(parts))
-        found = (t for t in self.tables.values() if folded(t.name) == name and folded(t.schema) == schema)
-        return next(found, None)
+        return next(
+            (o for o in among.values() if folded(o.name) == name and folded(o.schema) == schema), None
+        )
+
+    def existing(self, among: Mapping[int, Named], parts: Sequence[str]) -> Named:
+        if found := self.find(among, parts):
+            return found
+        raise SqlError(208, f"Invalid object name '{'.'.join(parts)}'.")
+
+    def find_table(self, parts: Sequence[str]) -> Table | None:
+        return self.find(self.tables, parts)
+
+    def default_of(self, table: Table, column: Column) -> str | None:
+        if column.bound_default:
+            return self.modules[column.bound_default].body
+        return next((rule.text for rule in table.rules if rule.column == column.id), None)
 
     def table(self, parts: Sequence[str]) -> Table:
-        if table := self.find_table(parts):
-            return table
-        raise SqlError(208, f"Invalid object name '{'.'.join(parts)}'.")
+        return self.existing(self.tables, parts)
 
     def admits(self, login: str) -> bool:
         return login == ADMINISTRATOR or self.name == "master" or login in self.logins_by_user.values()
 
-    def lets_read(self, login: str, table: Table) -> bool:
+    def scopes(self, table: Table) -> tuple[int | None, ...]:
+        return 0, self.schema_id(table.schema), table.id
+
+    def allows(self, login: str, permission: str, scopes: Sequence[int | None] = (0,)) -> bool:
         if login == ADMINISTRATOR:
             return True
-        scopes = (0, self.schema_id(table.schema), table.id)
+        if permission != "SELECT":
+            return any((permission, login, what) in self.other_rights for what in scopes)
         states = {state for state, holder, what in self.select_rights if holder == login and what in scopes}
         return states == {"GRANT"}
+
+    def lets_read(self, login: str, table: Table) -> bool:
+        return self.allows(login, "SELECT", self.scopes(table))
+
+    def visible_tables(self, login: str) -> list[Table]:
+        """Those on which the login has some right (metadata-visibility-configuration.md)."""
+        sees_all = self.allows(login, "VIEW DEFINITION")
+        return [table for table in self.tables.values() if sees_all or self.lets_read(login, table)]
 
     def denial(self, permission: str, table: Table) -> SqlError:
         where = f"the object '{table.name}', database '{self.name}', schema '{table.schema}'"

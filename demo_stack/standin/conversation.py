@@ -72,7 +72,7 @@ class _Conversation:
         self._session = session
         self._reply = session.reply
         self._login = login
-        self._announce = partial(faults.meet, login.application, interrupted=session.interrupted)
+        self._faults = faults
         self._procedures = Procedures(session, self._announce)
         self._inbox: SimpleQueue[Message | None] = SimpleQueue()
 
@@ -90,6 +90,11 @@ class _Conversation:
                 # The answer to the attention that follows ends this reply.
                 continue
             self._reply.finish()
+
+    def _announce(self, text: str) -> str:
+        """Gives the text to run."""
+        self._faults.meet(self._login.application, text, self._session.interrupted)
+        return self._faults.rewritten(text)
 
     def _listen(self) -> None:
         """Runs beside the statement, so that a cancel or a hang-up stops it."""
@@ -116,7 +121,7 @@ class _Conversation:
             self._reply.error(SqlError(4060, message), is_last=False)
             raise failed
         session.database_id = database.id
-        self._reply.logged_in(database.name, login.packet_size)
+        self._reply.logged_in(database.name, database.version, login.packet_size)
 
     def _answer(self, message: Message) -> None:
         self._reply.in_procedure = message.kind == RPC
@@ -135,9 +140,7 @@ class _Conversation:
                 succeeded = self._attempt(partial(self._procedures.call, call))
                 self._reply.procedure_done(self._procedures.new_handle, failed=not succeeded)
         elif message.kind == BATCH:
-            text = requests.read_batch(message.body)
-            self._announce(text)
-            run_batch(self._session, text, {})
+            run_batch(self._session, self._announce(requests.read_batch(message.body)), {})
         elif message.kind == TRANSACTION:
             run_batch(self._session, requests.read_transaction_request(message.body), {})
         else:

@@ -24,6 +24,7 @@ class Fault:
 class Faults:
     def __init__(self) -> None:
         self.ordered: list[Fault] = []
+        self.rewritings: list[tuple[str, str]] = []
         self.received: deque[tuple[str, str]] = deque(maxlen=_REMEMBERED_STATEMENTS)
         self._lock = threading.Lock()
 
@@ -39,6 +40,11 @@ class Faults:
             raise ConnectionAbortedError
         if fault.error:
             raise SqlError(fault.error, f"The stand-in was told to answer with error {fault.error}.")
+
+    def rewritten(self, text: str) -> str:
+        for pattern, replacement in self.rewritings:
+            text = re.sub(pattern, replacement, text, flags=re.IGNORECASE)
+        return text
 
     def _due(self, text: str) -> Fault | None:
         with self._lock:

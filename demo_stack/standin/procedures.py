@@ -53,7 +53,7 @@ _DESCRIPTION = {
 
 
 class Procedures:
-    def __init__(self, session: Session, announce: Callable[[str], None]) -> None:
+    def __init__(self, session: Session, announce: Callable[[str], str]) -> None:
         self._session = session
         self._announce = announce
         self._prepared: dict[object, tuple[str, str]] = {}
@@ -85,7 +85,7 @@ class Procedures:
                 raise unsupported(name)
 
     def _run(self, text: str, declarations: str, values: list[Datum]) -> None:
-        self._announce(text)
+        text = self._announce(text)
         declared = _declared(declarations)
         if len(declared) != len(values):
             raise SqlError(8178, "The parameterized query expects a parameter that was not supplied.")

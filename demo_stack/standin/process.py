@@ -102,6 +102,42 @@ class StandIn:
     def disconnect(self, pattern: str, *, times: int = 1, skip: int = 0) -> None:
         self._ask(["fault", {"pattern": pattern, "disconnect": True, "times": times, "skip": skip}])
 
+    def answer_wrongly(self, pattern: str, replacement: str) -> None:
+        """Runs each later batch as `re.sub` leaves it, until `forget`."""
+        self._ask(["rewrite", [pattern, replacement]])
+
+    def play_version(self, database: str, major: int) -> None:
+        """Gives that database's clients the version and the limits of an older server: 11 is 2012."""
+        self._ask(["play", {"name": database, "version": major}])
+
+    def play_replica(self, database: str, is_replica: bool = True) -> None:
+        """It calls itself read-only and passes over open transactions. Writes stand for the primary's."""
+        self._ask(["play", {"name": database, "is_replica": is_replica}])
+
+    def play_restore(
+        self,
+        database: str,
+        *,
+        version: int | None = None,
+        rowversion: int | None = None,
+        new_fork: bool = True,
+    ) -> None:
+        """Takes Change Tracking's version and the rowversion counter back. The rows stay as they are."""
+        self._ask(
+            [
+                "restore",
+                {"name": database, "version": version, "rowversion": rowversion, "new_fork": new_fork},
+            ]
+        )
+
+    def expire_changes(self, database: str) -> None:
+        """Drops what Change Tracking has noted, as its clean-up does after the retention period."""
+        self._ask(["expire", database])
+
+    def rows_read(self, database: str) -> int:
+        """A running count of the rows and index entries read in the database's tables."""
+        return int(self._ask(["rows read", database]))
+
     def statements(self, application: str | None = None) -> list[str]:
         """The latest batches received, oldest first; of one application only, if it is named."""
         return list(self._ask(["statements", application]))

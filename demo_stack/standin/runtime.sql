@@ -71,11 +71,25 @@ CREATE OR REPLACE FUNCTION from_utf16(b bytea) RETURNS text LANGUAGE sql IMMUTAB
     SELECT coalesce(string_agg(tsql.code_unit(get_byte(padded, place) + 256 * get_byte(padded, place + 1)), ''), '')
     FROM (SELECT b || '\x00'::bytea) p(padded), generate_series(0, length(b) - 1, 2) place $$;
 
-CREATE OR REPLACE FUNCTION to_code_page(s text, code_page name) RETURNS bytea LANGUAGE plpgsql IMMUTABLE STRICT AS $$
+-- `upper_half` has the characters of the bytes from 0x80 up.
+CREATE OR REPLACE FUNCTION encoded(s text, upper_half text) RETURNS bytea LANGUAGE sql IMMUTABLE STRICT AS $$
+    SELECT coalesce(string_agg(set_byte('\x00', 0, CASE WHEN ascii(c) & 65535 < 128 THEN ascii(c) & 127
+                                                       ELSE 127 + strpos(upper_half, c) END), ''), '')
+    FROM unnest(string_to_array(s, NULL)) c $$;
+
+CREATE OR REPLACE FUNCTION decoded(b bytea, upper_half text) RETURNS text LANGUAGE sql IMMUTABLE STRICT AS $$
+    SELECT coalesce(string_agg(CASE WHEN byte < 128 THEN tsql.code_unit(byte)
+                                    ELSE substr(upper_half, byte - 127, 1) END, ''), '')
+    FROM (SELECT get_byte(b, place) FROM generate_series(0, length(b) - 1) place) bytes(byte) $$;
+
+CREATE OR REPLACE FUNCTION is_json(s text) RETURNS int LANGUAGE plpgsql IMMUTABLE STRICT AS $$
+BEGIN RETURN (json_typeof(s::json) IN ('object', 'array'))::int;
+EXCEPTION WHEN invalid_text_representation THEN RETURN 0; END $$;
+
+CREATE OR REPLACE FUNCTION at_most_8000(b bytea) RETURNS bytea LANGUAGE plpgsql IMMUTABLE STRICT AS $$
 BEGIN
-    IF strpos(s, chr(1048576)) = 0 THEN RETURN convert_to(s, code_page); END IF;
-    RETURN (SELECT string_agg(convert_to(part, code_page), '\x00')
-            FROM unnest(string_to_array(s, chr(1048576))) part);
+    IF length(b) > 8000 THEN PERFORM tsql.fail(8152, 'String or binary data would be truncated.'); END IF;
+    RETURN b;
 END $$;
 
 CREATE OR REPLACE FUNCTION guid_bytes(u uuid) RETURNS bytea LANGUAGE sql IMMUTABLE AS $$
@@ -129,7 +143,8 @@ BEGIN RETURN ticks - ticks % 10000000 + ((ticks % 10000000 * 3 + 50000) / 100000
 
 CREATE OR REPLACE FUNCTION parse_moment(s text) RETURNS numeric LANGUAGE plpgsql IMMUTABLE STRICT AS $$
 DECLARE
-    part text[] := regexp_match(trim(s), '^(\d{4}[-/]\d\d?[-/]\d\d?|\d{8})?[ T]?'
+    year_first text := regexp_replace(trim(s), '^(\d\d?)/(\d\d?)/(\d{4})', '\3/\1/\2');
+    part text[] := regexp_match(year_first, '^(\d{4}[-/]\d\d?[-/]\d\d?|\d{8})?[ T]?'
         '(?:(\d\d?:\d\d(?::\d\d)?)(\.\d{1,9})?)? ?(?:Z|([-+]\d\d:\d\d))?$');
 BEGIN
     IF part IS NULL THEN
@@ -157,5 +172,40 @@ BEGIN RETURN (ARRAY[database, 'dbo'])[:3 - cardinality(parts)] || parts; END $$;
 CREATE OR REPLACE FUNCTION last_identity(sequence text) RETURNS numeric LANGUAGE plpgsql STRICT AS $$
 DECLARE last numeric;
 BEGIN EXECUTE 'SELECT last_value FROM ' || sequence INTO last; RETURN last; END $$;
+
+-- Change Tracking. A change gets its version when it commits, and the lock on `versions` keeps those in order.
+CREATE TABLE IF NOT EXISTS versions (database int PRIMARY KEY, version bigint NOT NULL);
+CREATE TABLE IF NOT EXISTS tracked (database int, table_id int, min_version bigint, PRIMARY KEY (database, table_id));
+CREATE TABLE IF NOT EXISTS changes (
+    position bigserial, database int, table_id int, key jsonb, operation text, version bigint);
+CREATE INDEX IF NOT EXISTS changes_by_version ON changes (database, version);
+
+CREATE OR REPLACE FUNCTION tracking_version(int) RETURNS bigint LANGUAGE sql STABLE AS $$
+    SELECT coalesce(max(version), 0) FROM tsql.versions WHERE database = $1 $$;
+
+CREATE OR REPLACE FUNCTION next_version(int) RETURNS bigint LANGUAGE sql AS $$
+    INSERT INTO tsql.versions VALUES ($1, 1)
+    ON CONFLICT (database) DO UPDATE SET version = versions.version + 1 RETURNING version $$;
+
+CREATE OR REPLACE FUNCTION number_changes(int) RETURNS void LANGUAGE sql AS $$
+    UPDATE tsql.changes SET version = (SELECT tsql.next_version($1)) WHERE database = $1 AND version IS NULL $$;
+
+-- Forgets a table's changes, and makes `version` the oldest that a reader may start from.
+CREATE OR REPLACE FUNCTION track_from(int, int, version bigint) RETURNS void LANGUAGE sql AS $$
+    DELETE FROM tsql.changes WHERE (database, table_id) = ($1, $2);
+    INSERT INTO tsql.tracked VALUES ($1, $2, $3) ON CONFLICT (database, table_id) DO UPDATE SET min_version = $3 $$;
+
+-- Its arguments are the database, the table, and the key's columns.
+CREATE OR REPLACE FUNCTION track() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+    old_key jsonb := (SELECT jsonb_object_agg(key, value) FROM jsonb_each(to_jsonb(OLD)) WHERE key = ANY (TG_ARGV));
+    new_key jsonb := (SELECT jsonb_object_agg(key, value) FROM jsonb_each(to_jsonb(NEW)) WHERE key = ANY (TG_ARGV));
+BEGIN
+    INSERT INTO tsql.changes (database, table_id, key, operation)
+    SELECT TG_ARGV[0]::int, TG_ARGV[1]::int, key, operation
+    FROM (VALUES (old_key, 'D'), (new_key, 'I'), (new_key, 'U')) change(key, operation)
+    WHERE key IS NOT NULL AND (operation = 'U') = coalesce(old_key = new_key, false);
+    RETURN NULL;
+END $$;
 
 RESET search_path;

@@ -141,10 +141,10 @@ class Session:
         self.reply.error(error)
 
     @contextmanager
-    def changing_catalog(self, action: str) -> Iterator[Database]:
+    def changing_catalog(self, action: str, other: Database | None = None) -> Iterator[Database]:
         self.require_administrator(action)
         with self.statement():
-            database = self.storage.copy_for_change(self.postgres, self.database)
+            database = self.storage.copy_for_change(self.postgres, other or self.database)
             yield database
             self.storage.save(self.postgres, database)
             self._uncommitted_catalogs[database.id] = database
@@ -160,6 +160,10 @@ class Session:
 
     def _finish(self, *, commit: bool) -> None:
         if self.postgres.info.transaction_status != TransactionStatus.IDLE:
+            if commit and any(
+                known.id == self.database_id and known.is_tracked for known in self.storage.databases
+            ):
+                self.postgres.execute("SELECT tsql.number_changes(%s)", [self.database_id])
             self.postgres.execute("COMMIT" if commit else "ROLLBACK")
             if not commit and self.lock_timeout >= 0:
                 # Postgres rolls settings back; SQL Server doesn't.
@@ -176,7 +180,8 @@ class Session:
             case "@@min_active_rowversion":
                 # In this order: a writer that isn't listed yet will draw a value above the one just read.
                 unused = self._last_rowversion() + 1
-                active = list(self.storage.active_rowversions.values())
+                # A replica knows nothing of the transactions that are open on its primary.
+                active = [] if self.database.is_replica else list(self.storage.active_rowversions.values())
                 return min(
                     [unused, *(low for database, low in active if database == self.database_id)]
                 ).to_bytes(8)

@@ -6,10 +6,11 @@
 - A sql_variant is `type:value`, a spatial value is `srid:WKT`, and a hierarchyid is its path.
 """
 
+import codecs
 import re
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from demo_stack.standin.errors import SqlError, unsupported
 
@@ -167,6 +168,24 @@ class Language(NamedTuple):
     @property
     def codec(self) -> str:
         return f"cp{self.code_page}"
+
+    @property
+    def upper_half(self) -> str:
+        """The characters of the bytes from 0x80 up. Windows gives a byte without one its own number."""
+        return _upper_half(self.codec)
+
+    def encode(self, text: str) -> bytes:
+        return codecs.charmap_encode(text, "replace", _encoding_table(self.codec))[0]
+
+
+@cache
+def _upper_half(codec: str) -> str:
+    return "".join(bytes([byte]).decode(codec, "ignore") or chr(byte) for byte in range(128, 256))
+
+
+@cache
+def _encoding_table(codec: str) -> Any:
+    return codecs.charmap_build("".join(map(chr, range(128))) + _upper_half(codec))
 
 
 _LANGUAGES = {

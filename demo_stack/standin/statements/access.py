@@ -1,7 +1,7 @@
 """Databases, logins, users and their rights."""
 
 from demo_stack.standin.catalog import Database, folded
-from demo_stack.standin.errors import SqlError
+from demo_stack.standin.errors import SqlError, unsupported
 from demo_stack.standin.session import Session, Step
 from demo_stack.standin.tsql.syntax import Reader
 
@@ -28,6 +28,31 @@ def drop_database(reader: Reader) -> Step:
             session.storage.drop_database(session.postgres, database)
         elif not optional:
             raise SqlError(3701, f"Cannot drop the database '{name}', because it does not exist.")
+
+    return step
+
+
+def alter_database(reader: Reader) -> Step:
+    """alter-database-transact-sql-set-options.md"""
+    name = reader.name()
+    reader.expect("SET")
+    option = reader.one_of("READ_ONLY", "READ_WRITE", "CHANGE_TRACKING = ON", "CHANGE_TRACKING = OFF")
+    reader.skip_options()
+
+    def step(session: Session) -> None:
+        _require_server_rights(session, "ALTER DATABASE")
+        named = session.database if name.upper() == "CURRENT" else session.storage.find(name)
+        if not named:
+            raise SqlError(5011, f"The database '{name}' does not exist.")
+        with session.changing_catalog("ALTER DATABASE", named) as database:
+            if option.startswith("READ"):
+                database.is_read_only = option == "READ_ONLY"
+            elif option.endswith("OFF") and any(table.is_tracked for table in database.tables.values()):
+                raise SqlError(
+                    22115, f"Change tracking is enabled for one or more tables in '{database.name}'."
+                )
+            else:
+                database.is_tracked = option.endswith("ON")
 
     return step
 
@@ -96,34 +121,44 @@ def drop_user(reader: Reader) -> Step:
             if not optional or folded(user) in database.logins_by_user:
                 login = _login_of(database, user)
                 database.select_rights = {right for right in database.select_rights if right[1] != login}
+                database.other_rights = {right for right in database.other_rights if right[1] != login}
                 del database.logins_by_user[folded(user)]
 
     return step
 
 
 def change_right(reader: Reader, verb: str) -> Step:
-    reader.expect("SELECT")
+    permission = reader.one_of("SELECT", "VIEW DEFINITION", "VIEW CHANGE TRACKING", "UNMASK")
     schema = reader.name() if reader.accept("ON SCHEMA ::") else None
     table = reader.dotted_name() if reader.choice("ON OBJECT ::", "ON") else None
+    if (permission != "SELECT" and verb == "DENY") or (permission == "VIEW DEFINITION" and (schema or table)):
+        raise unsupported(f"this {verb} of {permission}")
     reader.one_of("TO", "FROM")
-    return _changing_right(verb, reader.name(), schema, table)
+    return _changing_right(verb, permission, reader.name(), schema, table)
 
 
 def alter_role(reader: Reader) -> Step:
     if folded(reader.name()) != "db_datareader":
         reader.fail()
     verb = "GRANT" if reader.one_of("ADD MEMBER", "DROP MEMBER") == "ADD MEMBER" else "REVOKE"
-    return _changing_right(verb, reader.name(), None, None)
+    return _changing_right(verb, "SELECT", reader.name(), None, None)
 
 
-def _changing_right(verb: str, user: str, schema: str | None, table: list[str] | None) -> Step:
+def _changing_right(
+    verb: str, permission: str, user: str, schema: str | None, table: list[str] | None
+) -> Step:
     def step(session: Session) -> None:
         with session.changing_catalog(verb) as database:
             login = _login_of(database, user)
             what = database.table(table).id if table else database.existing_schema_id(schema) if schema else 0
-            database.select_rights -= {("GRANT", login, what), ("DENY", login, what)}
-            if verb != "REVOKE":
-                database.select_rights.add((verb, login, what))
+            if permission == "SELECT":
+                database.select_rights -= {("GRANT", login, what), ("DENY", login, what)}
+                if verb != "REVOKE":
+                    database.select_rights.add((verb, login, what))
+            elif verb == "GRANT":
+                database.other_rights.add((permission, login, what))
+            else:
+                database.other_rights.discard((permission, login, what))
 
     return step
 

@@ -8,7 +8,7 @@ from sqlglot import exp
 from demo_stack.standin.errors import Interrupted, SqlError, unsupported
 from demo_stack.standin.session import Session, Step, planned
 from demo_stack.standin.sqltypes import NVARCHAR_MAX, Datum, plain_text
-from demo_stack.standin.statements import access, rows, tables
+from demo_stack.standin.statements import access, objects, rows, tables
 from demo_stack.standin.tsql.conversions import convert
 from demo_stack.standin.tsql.expressions import condition, scalar
 from demo_stack.standin.tsql.syntax import Reader
@@ -144,7 +144,9 @@ def _set(reader: Reader) -> Step:
     # What is left asks for the way the stand-in works anyway.
     if reader.choice("DEADLOCK_PRIORITY", "TEXTSIZE"):
         _ = reader.choice("LOW", "NORMAL", "HIGH") or reader.integer()
-    elif not reader.choice("TRANSACTION ISOLATION LEVEL READ COMMITTED", "FMTONLY OFF", "NO_BROWSETABLE OFF"):
+    elif not reader.choice(
+        "TRANSACTION ISOLATION LEVEL READ COMMITTED", "FMTONLY OFF", "DATEFORMAT MDY", "NO_BROWSETABLE OFF"
+    ):
         reader.listed(lambda: reader.one_of(*_ALWAYS_ON.split()))
         reader.expect("ON")
     return _in_turn([])
@@ -169,22 +171,34 @@ def _wait(reader: Reader) -> Step:
 
 
 def _execute(reader: Reader) -> Step:
-    procedure = "sp_executesql" if reader.word == "(" else reader.dotted_name()[-1].lower()
-    nodes = reader.listed(reader.scalar)
-    if (procedure, len(nodes)) not in (("sp_executesql", 1), ("sp_rename", 2), ("sp_rename", 3)):
-        raise unsupported(f"{procedure} with these arguments")
+    def argument() -> exp.Expr:
+        """Names are passed over, so arguments have to stand in their order."""
+        if reader.word.startswith("@") and reader.next_word == "=":
+            reader.name()
+            reader.expect("=")
+        return reader.scalar()
+
+    name = "sp_executesql" if reader.word == "(" else reader.dotted_name()[-1].lower()
+    nodes = reader.listed(argument)
+    procedure, counts = _PROCEDURES.get(name, (None, ()))
+    if procedure is None or len(nodes) not in counts:
+        raise unsupported(f"{name} with these arguments")
 
     def step(session: Session) -> None:
         values = (convert(scalar(node, session.scope()), NVARCHAR_MAX) for node in nodes)
-        arguments = [plain_text(rows.evaluate(session, value.sql) or "") for value in values]
-        if procedure == "sp_rename":
-            tables.rename(session, *arguments)
-        else:
-            run_batch(session, arguments[0], {})
+        procedure(session, *(plain_text(rows.evaluate(session, value.sql) or "") for value in values))
 
     return step
 
 
+# With the numbers of arguments that each takes.
+_PROCEDURES: dict[str, tuple[Callable[..., None], tuple[int, ...]]] = {
+    "sp_executesql": (lambda session, text: run_batch(session, text, {}), (1,)),
+    "sp_rename": (tables.rename, (2, 3)),
+    "sp_bindefault": (objects.bind_default, (2,)),
+    "sp_addextendedproperty": (objects.describe, (6, 8)),
+    "sp_ms_marksystemobject": (objects.mark_as_microsofts, (1,)),
+}
 _STATEMENTS: dict[str, Callable[[Reader], Step]] = {
     "INSERT": rows.insert,
     "UPDATE": rows.update,
@@ -211,7 +225,12 @@ _STATEMENTS: dict[str, Callable[[Reader], Step]] = {
     "DROP VIEW": tables.drop_table_or_view,
     "DROP INDEX": tables.drop_index,
     "DBCC CHECKIDENT": tables.reseed,
+    **{f"CREATE {word}": partial(objects.create_module, word=word) for word in objects.MODULE_TYPES},
+    "CREATE SEQUENCE": objects.create_sequence,
+    "CREATE SECURITY POLICY": objects.create_policy,
+    **{f"DROP {word}": objects.drop for word in (*objects.MODULE_TYPES, "SEQUENCE", "SECURITY POLICY")},
     "USE": access.use,
+    "ALTER DATABASE": access.alter_database,
     "CREATE DATABASE": access.create_database,
     "DROP DATABASE": access.drop_database,
     "CREATE LOGIN": partial(access.set_login, is_new=True),

@@ -167,7 +167,7 @@ def default_value(table: Table, column: Column, scope: Scope) -> str:
         return convert(Value(f"nextval('{database.stored('s', table.id)}')", BIGINT), column.type).sql
     if column.type.name == "timestamp":
         return f"int8send(nextval('{database.stored('rowversion')}'))"
-    return assign(scalar(parsed_scalar(table.default_of(column) or "NULL"), scope), column.type).sql
+    return assign(scalar(parsed_scalar(database.default_of(table, column) or "NULL"), scope), column.type).sql
 
 
 def update(reader: Reader, with_: exp.Expr | None = None) -> Step:
@@ -232,6 +232,11 @@ def truncate(reader: Reader) -> Step:
         with session.statement():
             session.run(f"TRUNCATE {database.stored('t', table.id)}")
             session.run(f"ALTER SEQUENCE IF EXISTS {database.stored('s', table.id)} RESTART")
+            if table.is_tracked:
+                # A reader's version then fails its check (changetable-transact-sql.md).
+                session.run(
+                    f"SELECT tsql.track_from({database.id}, {table.id}, tsql.next_version({database.id}))"
+                )
 
     return step
 
@@ -256,6 +261,8 @@ def _writable(name: list[str], permission: str, scope: Scope) -> Table:
     table = database.table(name)
     if scope.translation.login != ADMINISTRATOR:
         raise database.denial(permission, table)
+    if database.is_read_only:
+        raise SqlError(3906, f'Failed to update database "{database.name}" because it is read-only.')
     if table.query:
         raise unsupported("writing through a view")
     return table

@@ -16,7 +16,7 @@ from demo_stack.standin.tsql.queries import parsed_scalar, table_columns
 from demo_stack.standin.tsql.scope import Scope, Source
 from demo_stack.standin.tsql.syntax import Reader
 
-_ACTIONS = ("NO ACTION", "CASCADE", "SET NULL")
+_ACTIONS = ("NO ACTION", "CASCADE", "SET NULL", "SET DEFAULT")
 _POSTGRES_15 = 150000
 
 
@@ -32,6 +32,9 @@ class Alteration:
     @property
     def stored(self) -> str:
         return self.database.stored("t", self.table.id)
+
+    def __post_init__(self) -> None:
+        self.table.modified = self.database.revision
 
     def alter(self, action: str) -> None:
         self.session.run(f"ALTER TABLE {self.stored} {action}")
@@ -91,7 +94,10 @@ def _column(reader: Reader, constraints: list[Change]) -> Change:
             fills_rows = reader.accept("WITH VALUES")
         elif reader.word in ("PRIMARY", "UNIQUE", "FOREIGN", "REFERENCES", "CHECK"):
             constraints.append(_constraint(reader, constraint_name, name))
-        elif not reader.choice("PERSISTED", "ROWGUIDCOL", "SPARSE"):
+        elif option := reader.choice("PERSISTED", "MASKED WITH", "ENCRYPTED WITH"):
+            setattr(column, option.split()[0].lower(), True)
+            reader.skip_options()
+        elif not reader.choice("ROWGUIDCOL", "SPARSE", "NOT FOR REPLICATION"):
             return lambda alteration: _add_column(alteration, replace(column), default, fills_rows)
 
 
@@ -127,6 +133,7 @@ def _constraint(reader: Reader, name: str | None, own_column: str | None) -> Cha
     if kind := reader.choice("PRIMARY KEY", "UNIQUE"):
         clustering = reader.choice("CLUSTERED", "NONCLUSTERED")
         keys = index_keys(reader) if reader.word == "(" or not own_column else [(own_column, False)]
+        storage(reader)
         return index_change(name, kind, clustering, keys, [], None)
     if reader.accept("CHECK"):
         check = reader.text_of(lambda: reader.wrapped(reader.condition))
@@ -141,12 +148,18 @@ def _constraint(reader: Reader, name: str | None, own_column: str | None) -> Cha
 
 
 def _add_check(alteration: Alteration, name: str | None, text: str) -> None:
-    rule = Rule(*alteration.new_part(name, "CK"), text)
-    test = condition(Reader(text).condition(), alteration.scope())
-    alteration.alter(
-        f"ADD CONSTRAINT k{rule.id} CHECK ({test}) {'' if alteration.checks_rows else 'NOT VALID'}"
-    )
+    rule = Rule(*alteration.new_part(name, "CK"), text, trusted=alteration.checks_rows)
+    enforce(alteration, rule)
     alteration.table.rules.append(rule)
+
+
+def storage(reader: Reader) -> str | None:
+    """Passes over where rows are kept, and gives the column that partitions them."""
+    column = None
+    while reader.choice("ON", "TEXTIMAGE_ON"):
+        reader.name()
+        column = reader.wrapped(reader.name)[0] if reader.word == "(" else column
+    return column
 
 
 def index_keys(reader: Reader) -> list[tuple[str, bool]]:
@@ -161,6 +174,8 @@ def index_change(
     keys: list[tuple[str, bool]],
     included: list[str],
     where: str | None,
+    *,
+    hypothetical: bool = False,
 ) -> Change:
     def change(alteration: Alteration) -> None:
         table = alteration.table
@@ -186,8 +201,10 @@ def index_change(
             kind=kind,
             clustered=clustering == "CLUSTERED" if clustering else first_clustered,
             filter=where,
+            hypothetical=hypothetical,
         )
-        _build_index(alteration, index, columns)
+        if not hypothetical:
+            _build_index(alteration, index, columns)
         table.indexes.append(index)
 
     return change
@@ -222,9 +239,7 @@ def _foreign_key(reader: Reader, name: str | None, own_column: str | None) -> Ch
 
     def change(alteration: Alteration) -> None:
         parent = alteration.database.table(parent_name)
-        primary_key = [
-            column for index in parent.indexes if index.kind == "PRIMARY KEY" for column in index.columns
-        ]
+        primary_key = [column.id for column in parent.primary_key]
         key = ForeignKey(
             *alteration.new_part(name, "FK"),
             columns=[alteration.table.column(column).id for column in own],
@@ -240,10 +255,15 @@ def _foreign_key(reader: Reader, name: str | None, own_column: str | None) -> Ch
     return change
 
 
-def enforce(alteration: Alteration, key: ForeignKey) -> None:
+def enforce(alteration: Alteration, key: ForeignKey | Rule) -> None:
+    validity = "" if key.trusted else "NOT VALID"
+    if isinstance(key, Rule):
+        test = condition(Reader(key.text).condition(), alteration.scope())
+        alteration.alter(f"ADD CONSTRAINT k{key.id} CHECK ({test}) {validity}")
+        return
     own, referenced = (", ".join(f"c{column}" for column in ids) for ids in (key.columns, key.parent_columns))
     alteration.alter(
         f"ADD CONSTRAINT k{key.id} FOREIGN KEY ({own}) "
         f"REFERENCES {alteration.database.stored('t', key.parent)} ({referenced}) "
-        f"ON DELETE {key.on_delete} ON UPDATE {key.on_update} {'' if key.trusted else 'NOT VALID'}"
+        f"ON DELETE {key.on_delete} ON UPDATE {key.on_update} {validity}"
     )

@@ -16,6 +16,7 @@ from demo_stack.standin.statements.table_parts import (
     index_change,
     index_keys,
     read_parts,
+    storage,
 )
 from demo_stack.standin.tsql.conversions import assign
 from demo_stack.standin.tsql.syntax import Reader
@@ -51,6 +52,9 @@ def create_table(reader: Reader) -> Step:
     reader.expect("(")
     changes = read_parts(reader)
     reader.expect(")")
+    if reader.accept("AS NODE"):
+        changes.append(_make_node)
+    partitioned_by = storage(reader)
 
     def step(session: Session) -> None:
         with session.changing_catalog("CREATE TABLE") as database:
@@ -58,13 +62,25 @@ def create_table(reader: Reader) -> Step:
             session.run(f"CREATE TABLE {alteration.stored} ()")
             for change in changes:
                 change(alteration)
+            if partitioned_by:
+                alteration.table.partitioned_by = alteration.table.column(partitioned_by).id
 
     return step
+
+
+def _make_node(alteration: Alteration) -> None:
+    """A graph table has a column that can't be selected, with an index (sql-graph-architecture.md)."""
+    table = alteration.table
+    table.last_column_id += 1
+    table.columns.append(Column(table.last_column_id, "graph_id_1", INT, formula="0", hidden=True))
+    index = Index(*alteration.new_part(None, "GRAPH"), [table.last_column_id], [], [], "UNIQUE INDEX", False)
+    table.indexes.append(index)
 
 
 def create_view(reader: Reader, *, replaces: bool = False) -> Step:
     name = reader.dotted_name()
     listed = reader.wrapped(reader.name) if reader.word == "(" else []
+    reader.accept("WITH SCHEMABINDING")
     reader.expect("AS")
     text = reader.text_of(reader.query)
 
@@ -75,7 +91,7 @@ def create_view(reader: Reader, *, replaces: bool = False) -> Step:
             if replaces and (old := database.find_table(name)) and old.query:
                 del database.tables[old.id]
             view = _new_table(database, name)
-            view.query = text
+            view.query, view.definition, view.modified = text, reader.sql, database.revision
             read = [database.find_table([table.db, table.name]) for table in node.find_all(exp.Table)]
             for number, (own_name, type_) in enumerate(columns, 1):
                 column = Column(
@@ -121,6 +137,7 @@ def drop_table_or_view(reader: Reader) -> Step:
             for name in names:
                 if table := database.find_table(name):
                     del database.tables[table.id]
+                    database.modules = {n: m for n, m in database.modules.items() if m.table != table.id}
                     if any(
                         key.parent == table.id
                         for other in database.tables.values()
@@ -144,7 +161,11 @@ def create_index(reader: Reader) -> Step:
     table, keys = reader.dotted_name(), index_keys(reader)
     included = reader.wrapped(reader.name) if reader.accept("INCLUDE") else []
     where = reader.text_of(reader.condition) if reader.accept("WHERE") else None
-    return _altering(table, [index_change(name, kind, clustering, keys, included, where)])
+    # What the Tuning Advisor leaves behind.
+    hypothetical = reader.accept("WITH STATISTICS_ONLY")
+    storage(reader)
+    change = index_change(name, kind, clustering, keys, included, where, hypothetical=hypothetical)
+    return _altering(table, [change])
 
 
 def drop_index(reader: Reader) -> Step:
@@ -155,6 +176,10 @@ def drop_index(reader: Reader) -> Step:
 
 def alter_table(reader: Reader) -> Step:
     name = reader.dotted_name()
+    if switch := reader.choice("ENABLE CHANGE_TRACKING", "DISABLE CHANGE_TRACKING"):
+        reader.accept("WITH")
+        reader.skip_options()
+        return _altering(name, [_enable_tracking if switch.startswith("ENABLE") else _disable_tracking])
     checking = reader.choice("WITH CHECK", "WITH NOCHECK")
     action = reader.one_of(
         "ADD", "ALTER COLUMN", "DROP COLUMN", "DROP CONSTRAINT", "NOCHECK CONSTRAINT", "CHECK CONSTRAINT"
@@ -170,9 +195,30 @@ def alter_table(reader: Reader) -> Step:
     else:
         key = None if reader.accept("ALL") else reader.name()
         changes = [
-            _switch_foreign_keys(key, enabled=action == "CHECK CONSTRAINT", trusted=checking == "WITH CHECK")
+            _switch_constraints(key, enabled=action == "CHECK CONSTRAINT", trusted=checking == "WITH CHECK")
         ]
     return _altering(name, changes, checks_rows=checking != "WITH NOCHECK")
+
+
+def _enable_tracking(alteration: Alteration) -> None:
+    """enable-and-disable-change-tracking-sql-server.md"""
+    table, database = alteration.table, alteration.database
+    if not database.is_tracked:
+        raise SqlError(1718, f"Change tracking must be enabled on database '{database.name}' first.")
+    if not table.primary_key:
+        raise SqlError(4997, f"Change tracking requires a primary key on the table '{table.name}'.")
+    table.is_tracked = True
+    arguments = ", ".join([str(database.id), str(table.id), *(c.stored_name for c in table.primary_key)])
+    alteration.session.run(
+        f"CREATE TRIGGER track AFTER INSERT OR UPDATE OR DELETE ON {alteration.stored} "
+        f"FOR EACH ROW EXECUTE FUNCTION tsql.track({arguments}); "
+        f"SELECT tsql.track_from({database.id}, {table.id}, tsql.tracking_version({database.id}))"
+    )
+
+
+def _disable_tracking(alteration: Alteration) -> None:
+    alteration.table.is_tracked = False
+    alteration.session.run(f"DROP TRIGGER track ON {alteration.stored}")
 
 
 def _altering(name: list[str], changes: list[Change], *, checks_rows: bool = True) -> Step:
@@ -185,7 +231,11 @@ def _altering(name: list[str], changes: list[Change], *, checks_rows: bool = Tru
 
 
 def _alter_column(reader: Reader) -> Change:
-    name, type_ = reader.name(), collated_type(reader)
+    name = reader.name()
+    if masking := reader.choice("ADD MASKED WITH", "DROP MASKED"):
+        reader.skip_options()
+        return lambda alteration: setattr(alteration.table.column(name), "masked", masking.startswith("ADD"))
+    type_ = collated_type(reader)
     nullable = reader.choice("NULL", "NOT NULL") != "NOT NULL"
 
     def change(alteration: Alteration) -> None:
@@ -243,13 +293,13 @@ def _drop_constraint(name: str) -> Change:
     return change
 
 
-def _switch_foreign_keys(name: str | None, *, enabled: bool, trusted: bool) -> Change:
+def _switch_constraints(name: str | None, *, enabled: bool, trusted: bool) -> Change:
     def change(alteration: Alteration) -> None:
-        keys = [
-            key for key in alteration.table.foreign_keys if name is None or folded(key.name) == folded(name)
-        ]
+        table = alteration.table
+        switchable: list[ForeignKey | Rule] = [*table.foreign_keys, *(r for r in table.rules if not r.column)]
+        keys = [key for key in switchable if name is None or folded(key.name) == folded(name)]
         if name and not keys:
-            raise unsupported("switching a constraint that is not a foreign key")
+            raise SqlError(4917, f"Constraint '{name}' does not exist.")
         for key in keys:
             alteration.alter(f"DROP CONSTRAINT IF EXISTS k{key.id}")
             key.enabled, key.trusted = enabled, enabled and trusted
@@ -264,6 +314,7 @@ def rename(session: Session, old: str, new: str, kind: str = "OBJECT") -> None:
     with session.changing_catalog("ALTER") as database:
         if kind.upper() == "COLUMN":
             database.table(parts[:-1]).column(parts[-1]).name = new
+            database.table(parts[:-1]).modified = database.revision
         elif database.find_table([database.table(parts).schema, new]):
             raise _taken(new)
         else:

@@ -125,10 +125,10 @@ def _chunked(raw: bytes) -> bytes:
 def _string(type_: SqlType) -> WireColumn:
     code = bytes([KINDS["binary" if type_.name == "timestamp" else type_.name].type_id])
     collation = wire_collation(type_.collation) if type_.family == "text" else b""
-    codec = language_of(type_.collation).codec
+    language = language_of(type_.collation)
 
     def in_code_page(text: str) -> bytes:
-        return text.encode() if text.isascii() else code_units(text).encode(codec, "replace")
+        return text.encode() if text.isascii() else language.encode(code_units(text))
 
     raw: Encode = bytes if type_.family == "binary" else _utf16 if type_.is_unicode else in_code_page
 

@@ -4,23 +4,26 @@ import struct
 from collections.abc import Sequence
 from itertools import chain, repeat
 
+from demo_stack.standin.catalog import SQL_SERVER_2022
 from demo_stack.standin.errors import SqlError
 from demo_stack.standin.sqltypes import DEFAULT_COLLATION, SqlType
 from demo_stack.standin.tds.channel import Channel
 from demo_stack.standin.tds.columns import WireColumn, wire_collation, wire_column
 
-VERSION = (16, 0, 1000)
 SELECT, INSERT, DELETE, UPDATE = 0xC1, 0xC3, 0xC4, 0xC5
 
 _DONE, _DONE_PROCEDURE, _DONE_IN_PROCEDURE = 0xFD, 0xFE, 0xFF
 _MORE, _FAILED, _COUNTED, _CANCELLED = 0x01, 0x02, 0x10, 0x20
-_VERSION_BYTES = struct.pack(">BBH", *VERSION)
 _TRANSACTION_ID = b"\x08" + (1).to_bytes(8, "little")
 _SEVERITIES = {102: 15, 229: 14, 1205: 13, 2627: 14, 4060: 11, 18456: 14}
 
 
+def _version(major: int) -> bytes:
+    return struct.pack(">BBH", major, 0, 1000)
+
+
 def prelogin(encrypt: bool) -> bytes:
-    options = [_VERSION_BYTES + b"\0\0", bytes([encrypt]), b"\0", b"", b"\0"]
+    options = [_version(SQL_SERVER_2022) + b"\0\0", bytes([encrypt]), b"\0", b"", b"\0"]
     offset = 5 * len(options) + 1
     table = b""
     for number, option in enumerate(options):
@@ -43,11 +46,11 @@ class Reply:
         self._done: tuple[int, int, int, int] | None = None
         self._columns: list[WireColumn] = []
 
-    def logged_in(self, database: str, packet_size: int) -> None:
+    def logged_in(self, database: str, version: int, packet_size: int) -> None:
         self.database_changed(database)
         self._changed(7, b"\x05" + wire_collation(DEFAULT_COLLATION))
         self._changed(2, _text("us_english"))
-        self._token(0xAD, b"\x01\x74\0\0\x04" + _text("Microsoft SQL Server") + _VERSION_BYTES)
+        self._token(0xAD, b"\x01\x74\0\0\x04" + _text("Microsoft SQL Server") + _version(version))
         self._changed(4, _text(str(packet_size)), _text("4096"))
 
     def database_changed(self, name: str) -> None:

@@ -18,6 +18,7 @@ from demo_stack.standin.sqltypes import (
     PRECEDENCE,
     SCALED_MOMENTS,
     TICKS_PER_DAY,
+    Language,
     SqlType,
     Value,
     language_of,
@@ -153,9 +154,8 @@ def _to_fraction(value: Value, to: SqlType, _: int | None) -> str | None:
 
 
 @cache
-def _outside_code_page(codec: str) -> str:
-    high_half = bytes(range(128, 256)).decode(codec, "ignore")
-    return literal(stored_text(f"[^\0\x01-\x7f{high_half}]"))
+def _outside_code_page(language: Language) -> str:
+    return literal(stored_text(f"[^\0\x01-\x7f{language.upper_half}]"))
 
 
 def _to_text(value: Value, to: SqlType, style: int | None) -> str | None:
@@ -166,7 +166,7 @@ def _to_text(value: Value, to: SqlType, style: int | None) -> str | None:
     language = language_of(to.collation)
     may_hold_more = source.is_unicode or language_of(source.collation) != language
     if not to.is_unicode and (may_hold_more or source.family in ("xml", "variant")):
-        sql = f"regexp_replace({sql}, {_outside_code_page(language.codec)}, '?', 'g')"
+        sql = f"regexp_replace({sql}, {_outside_code_page(language)}, '?', 'g')"
     if source.is_number and to.length != MAX:
         sql = f"tsql.fit({sql}, {to.length})"
     if to.is_padded:
@@ -197,7 +197,7 @@ def _as_text(value: Value, to: SqlType, style: int | None) -> str | None:
         case "binary", 0 if to.is_unicode:
             return f"tsql.from_utf16({sql})"
         case "binary", 0:
-            return f"convert_from({sql}, 'WIN{language_of(to.collation).code_page}')"
+            return f"tsql.decoded({sql}, {literal(language_of(to.collation).upper_half)})"
         case "binary", 1 | 2:
             return f"('{'0x' if style == 1 else ''}' || upper(encode({sql}, 'hex')))"
         case "clr", _:
@@ -215,7 +215,7 @@ def _to_binary(value: Value, to: SqlType, style: int | None) -> str | None:
         case "text" | "xml" if source.is_unicode or source.family == "xml":
             sql = f"tsql.to_utf16({sql})"
         case "text":
-            sql = f"tsql.to_code_page({sql}, 'WIN{language_of(source.collation).code_page}')"
+            sql = f"tsql.encoded({sql}, {literal(language_of(source.collation).upper_half)})"
         case "guid":
             sql = f"tsql.guid_bytes({sql})"
         case "moment":

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from sqlglot import exp
 
+from demo_stack.standin.catalog import SQL_SERVER_2016, Module
 from demo_stack.standin.errors import SqlError, unsupported
 from demo_stack.standin.sqltypes import (
     BIGINT,
@@ -13,6 +14,7 @@ from demo_stack.standin.sqltypes import (
     MAX,
     NULL,
     NVARCHAR_MAX,
+    VARBINARY_MAX,
     SqlType,
     Value,
     language_of,
@@ -24,6 +26,8 @@ from demo_stack.standin.tsql import functions, metadata
 from demo_stack.standin.tsql.arithmetic import operate
 from demo_stack.standin.tsql.conversions import LINGUISTIC, comparable, convert, order_key, unified
 from demo_stack.standin.tsql.scope import Scope, late, only
+from demo_stack.standin.tsql.stored_form import users_function
+from demo_stack.standin.tsql.syntax import Reader
 
 _OPERATORS: dict[type, str] = {
     exp.Add: "+",
@@ -67,6 +71,10 @@ def _scalar(node: exp.Expr, scope: Scope) -> Value:
             return scope.column(node.table, node.name)
         case exp.Parameter():
             return _variable(node.this, scope)
+        case exp.NextValueFor():
+            database = scope.translation.database
+            counter = database.existing(database.sequences, node.this)
+            return convert(Value(f"nextval('{database.stored('s', counter.id)}')", BIGINT), counter.type)
         case exp.Paren():
             return scalar(node.this, scope)
         case exp.Neg():
@@ -78,7 +86,11 @@ def _scalar(node: exp.Expr, scope: Scope) -> Value:
             operand, to = scalar(node.this, scope), node.args["to"]
             if operand.type.family == to.family == "text":
                 to = replace(to, collation=operand.type.collation)
-            return convert(operand, to, node.args["style"])
+            style = node.args["style"]
+            # Before 2016, a float's style 3 is style 0 (cast-and-convert-transact-sql.md).
+            if style == 3 and operand.type.family == "float" and _is_before_2016(scope):
+                style = 0
+            return convert(operand, to, style)
         case exp.Collate():
             operand, name = scalar(node.this, scope), node.expression.name
             collation = DEFAULT_COLLATION if name.upper() == "DATABASE_DEFAULT" else name
@@ -151,7 +163,9 @@ def _text(text: str, *, national: bool) -> Value:
 
 def _variable(name: str, scope: Scope) -> Value:
     if name.startswith("@@"):
-        return metadata.session_fact(name)
+        return metadata.session_fact(name, scope.translation.database)
+    if name in scope.arguments:
+        return scope.arguments[name]
     if name not in scope.translation.variables:
         raise SqlError(137, f'Must declare the scalar variable "{name}".')
     return late(name, scope.translation.variables[name])
@@ -219,8 +233,27 @@ def _call(node: exp.Anonymous, scope: Scope, window: str = "") -> Value:
         return functions.with_date_part(
             name, arguments[0].name, [scalar(rest, scope) for rest in arguments[1:]]
         )
+    if function := users_function(node, scope.translation.database):
+        body, inner = entered(function, node, scope)
+        return convert(scalar(body.scalar(), inner), function.returns or INT)
     values = [scalar(argument, scope) for argument in arguments]
+    # Before 2016 it takes 8,000 bytes (hashbytes-transact-sql.md).
+    if name == "HASHBYTES" and _is_before_2016(scope):
+        values[-1] = Value(f"tsql.at_most_8000({convert(values[-1], VARBINARY_MAX).sql})", VARBINARY_MAX)
     return metadata.call(name, values, scope.translation) or functions.call(name, values)
+
+
+def _is_before_2016(scope: Scope) -> bool:
+    return scope.translation.database.version < SQL_SERVER_2016
+
+
+def entered(function: Module, call: exp.Expr, scope: Scope) -> tuple[Reader, Scope]:
+    """The body of a user's function, and the scope in which its parameters stand for the call's arguments."""
+    if function.body is None:
+        raise unsupported("calling a function of more than one statement")
+    given = zip(function.parameters, call.expressions[1:], strict=True)
+    arguments = {name: convert(scalar(node, scope), type_) for (name, type_), node in given}
+    return Reader(function.body), Scope(scope.translation, arguments=arguments)
 
 
 def _window(node: exp.Window, scope: Scope) -> Value:

@@ -225,6 +225,13 @@ def _variant_property(variant: Value, name: Value) -> Value:
     return Value(f"substring({convert(variant, sql_type('sql_variant')).sql} FROM '^\\w+')", SYSNAME)
 
 
+def _format(number: Value, pattern: Value, _culture: Value) -> Value:
+    """.NET's exponential form has at least three digits after the E (format-transact-sql.md)."""
+    if number.type != FLOAT or not pattern.sql.startswith("'e16'"):
+        raise unsupported(f"FORMAT with {pattern.sql}")
+    return Value(f"tsql.float_text({number.sql}, 17)", sql_type("nvarchar", 4000))
+
+
 def _method(template: str, result: SqlType, *owners: str) -> Callable[[Value], Value]:
     def method(value: Value) -> Value:
         if value.type.name not in owners:
@@ -285,6 +292,12 @@ _FUNCTIONS: dict[str, Callable[..., Value]] = {
     "SPACE": lambda times: _replicate(Value("' '", sql_type("varchar")), times),
     "SUBSTRING": _substring,
     "NEWID": lambda: Value("gen_random_uuid()", _GUID),
+    "NEWSEQUENTIALID": lambda: Value("gen_random_uuid()", _GUID),
+    "ISJSON": lambda text: Value(f"tsql.is_json({_text(text).sql})", INT),
+    "QUOTENAME": lambda name: Value(
+        f"('[' || replace({_text(name).sql}, ']', ']]') || ']')", sql_type("nvarchar", 258)
+    ),
+    "FORMAT": _format,
     "GETDATE": lambda: convert(_NOW, DATETIME),
     "GETUTCDATE": lambda: convert(_NOW, DATETIME),
     "SYSDATETIME": lambda: _NOW,

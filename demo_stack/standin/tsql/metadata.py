@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from demo_stack.standin.catalog import ADMINISTRATOR, DEFAULT_SCHEMA, Table, folded
+from demo_stack.standin.catalog import DEFAULT_SCHEMA, Database, Table, folded
 from demo_stack.standin.errors import SqlError, unsupported
 from demo_stack.standin.sqltypes import (
     DEFAULT_COLLATION,
@@ -13,12 +13,12 @@ from demo_stack.standin.sqltypes import (
     sql_type,
     stored_text,
 )
+from demo_stack.standin.tsql import change_tracking
 from demo_stack.standin.tsql.conversions import LINGUISTIC
 from demo_stack.standin.tsql.scope import Translation, late
 from demo_stack.standin.tsql.system_views import SESSION_ID, system_view
 
-VERSION = "16.0.1000.0"
-
+_SERVER_NAME = "stand-in"
 _ROWVERSION = sql_type("binary", 8)
 _SESSION_FACTS = {
     "@@trancount": INT,
@@ -26,11 +26,6 @@ _SESSION_FACTS = {
     "@@lock_timeout": INT,
     "@@identity": sql_type("numeric", 38),
     "@@dbts": _ROWVERSION,
-}
-_SERVER_PROPERTIES = {
-    "productversion": VERSION,
-    "edition": "rowferry stand-in",
-    "collation": DEFAULT_COLLATION,
 }
 # The function, the view, the field that it gives, and the fields that its arguments match.
 _LOOKUPS = {
@@ -45,11 +40,13 @@ _LOOKUPS = {
 }
 
 
-def session_fact(name: str) -> Value:
+def session_fact(name: str, database: Database) -> Value:
     if name == "@@spid":
         return Value(str(SESSION_ID), INT)
     if name == "@@version":
-        return _name(f"rowferry's stand-in for Microsoft SQL Server - {VERSION}")
+        return _name(f"rowferry's stand-in for Microsoft SQL Server - {database.version}.0.1000.0")
+    if name == "@@servername":
+        return _name(_SERVER_NAME)
     if name not in _SESSION_FACTS:
         raise unsupported(name.upper())
     return late(name, _SESSION_FACTS[name])
@@ -67,12 +64,19 @@ def call(name: str, arguments: Sequence[Value], translation: Translation) -> Val
             return Value(str(database.id), INT)
         case "SUSER_NAME" | "SUSER_SNAME" | "ORIGINAL_LOGIN", []:
             return _name(translation.login)
+        case "USER_NAME", []:
+            users = (user for user, login in database.logins_by_user.items() if login == translation.login)
+            return _name(next(users, "dbo"))
         case "SCOPE_IDENTITY", []:
-            return session_fact("@@identity")
+            return session_fact("@@identity", database)
         case "MIN_ACTIVE_ROWVERSION", []:
             return late("@@min_active_rowversion", _ROWVERSION)
-        case "SERVERPROPERTY", [asked] if (key := _constant(asked)) in _SERVER_PROPERTIES:
-            return _name(_SERVER_PROPERTIES[key])
+        case "SERVERPROPERTY" | "DATABASEPROPERTYEX", [*_, asked]:
+            return _property(_constant(asked), database)
+        case "CHANGE_TRACKING_CURRENT_VERSION", []:
+            return change_tracking.current_version(database)
+        case "CHANGE_TRACKING_MIN_VALID_VERSION", [table_id]:
+            return change_tracking.min_valid_version(table_id, translation)
         case "OBJECT_ID", [asked, *kind]:
             wanted = _constant(kind[0]) if kind else None
             readable = _readable(translation)
@@ -82,12 +86,8 @@ def call(name: str, arguments: Sequence[Value], translation: Translation) -> Val
             counting = [(t, t.id) for t in _readable(translation) if any(c.identity for c in t.columns)]
             sequence = f"'{database.stored('s')}' || {_by_table_name(asked, counting, translation).sql}"
             return Value(f"tsql.last_identity({sequence})", _SESSION_FACTS["@@identity"])
-        case "HAS_PERMS_BY_NAME", [asked, securable, permission] if _constant(securable) == "object":
-            allowed = _constant(permission) == "select" or translation.login == ADMINISTRATOR
-            found = _by_table_name(
-                asked, [(table, int(allowed)) for table in _readable(translation)], translation
-            )
-            return Value(f"coalesce({found.sql}, 0)", INT)
+        case "HAS_PERMS_BY_NAME", [asked, securable, permission, *_]:
+            return _has_permission(asked, _constant(securable), _constant(permission).upper(), translation)
     if name not in _LOOKUPS:
         return None
     found = _look_up(*_LOOKUPS[name], arguments, translation)
@@ -105,8 +105,40 @@ def _constant(value: Value) -> str:
 
 
 def _readable(translation: Translation) -> list[Table]:
-    database = translation.database
-    return [table for table in database.tables.values() if database.lets_read(translation.login, table)]
+    return translation.database.visible_tables(translation.login)
+
+
+def _property(name: str, database: Database) -> Value:
+    """serverproperty-transact-sql.md, databasepropertyex-transact-sql.md"""
+    known = {
+        "productversion": f"{database.version}.0.1000.0",
+        "edition": "rowferry stand-in",
+        "servername": _SERVER_NAME,
+        "collation": DEFAULT_COLLATION,
+        "updateability": "READ_ONLY" if database.is_read_only or database.is_replica else "READ_WRITE",
+    }
+    if name not in known:
+        raise unsupported(f"the property {name}")
+    return _name(known[name])
+
+
+def _has_permission(asked: Value, securable: str, permission: str, translation: Translation) -> Value:
+    """has-perms-by-name-transact-sql.md"""
+    database, login = translation.database, translation.login
+    if securable == "database":
+        return Value(str(int(database.allows(login, permission))), INT)
+    if securable == "schema":
+        held = (
+            n for number, n in database.schemas.items() if database.allows(login, permission, (0, number))
+        )
+        names = ", ".join(["''", *(literal(stored_text(f"[{n.replace(']', ']]')}]")) for n in held)])
+        return Value(f"({asked.sql} IN ({names}))::integer", INT)
+    if securable != "object":
+        raise unsupported(f"HAS_PERMS_BY_NAME for a {securable}")
+    answers = [
+        (t, int(database.allows(login, permission, database.scopes(t)))) for t in _readable(translation)
+    ]
+    return Value(f"coalesce({_by_table_name(asked, answers, translation).sql}, 0)", INT)
 
 
 def _look_up(

@@ -8,6 +8,8 @@ from sqlglot import exp
 from demo_stack.standin.catalog import Table, folded
 from demo_stack.standin.errors import SqlError, unsupported
 from demo_stack.standin.sqltypes import BIGINT, NULL, Value
+from demo_stack.standin.tsql.change_tracking import changed_keys
+from demo_stack.standin.tsql.concealment import admitted_rows, as_shown
 from demo_stack.standin.tsql.conversions import common_type, convert, equality_key, unified
 from demo_stack.standin.tsql.expressions import condition, ordering, scalar
 from demo_stack.standin.tsql.functions import extreme
@@ -39,7 +41,7 @@ def translate_query(node: exp.Expr, outer: Scope) -> Query:
             scope.sources.append(Source("", outputs))
             return _finished(node, outputs, f"FROM {body}", scope)
         case exp.Subquery():
-            only(node, "this", "alias")
+            only(node, "this", "alias", "joins")
             return outer.query(node.this)
         case exp.Values():
             return _values(node, scope)
@@ -72,6 +74,8 @@ def projected(nodes: list[exp.Expr], scope: Scope) -> Outputs:
             outputs += scope.visible("")
         elif isinstance(node, exp.Column) and node.is_star:
             outputs += scope.visible(node.table)
+        elif isinstance(node, exp.EQ) and isinstance(node.this, exp.Column):
+            outputs.append((node.this.name, scalar(node.expression, scope)))
         elif isinstance(node, exp.Alias):
             outputs.append((node.alias, scalar(node.this, scope)))
         else:
@@ -206,6 +210,14 @@ def _join(join: exp.Join, scope: Scope) -> str:
 
 
 def _add_source(node: exp.Expr, scope: Scope, applied_as: exp.Expr | None = None) -> str:
+    """A table, a query, or joins in parentheses."""
+    is_group = isinstance(node, exp.Subquery) and not node.alias and applied_as is None
+    first = _add_source(node.this, scope) if is_group else _add_one_source(node, scope, applied_as)
+    joins = [_join(join, scope) for join in node.args.get("joins") or []]
+    return f"({first} {' '.join(joins)})" if joins else first
+
+
+def _add_one_source(node: exp.Expr, scope: Scope, applied_as: exp.Expr | None) -> str:
     named = applied_as if applied_as and applied_as.alias else node
     if isinstance(node, exp.Table):
         query = _named_source(node, scope)
@@ -217,11 +229,11 @@ def _add_source(node: exp.Expr, scope: Scope, applied_as: exp.Expr | None = None
 
 
 def _named_source(node: exp.Table, scope: Scope) -> Query:
-    only(node, "this", "db", "catalog", "alias", "hints")
+    only(node, "this", "db", "catalog", "alias", "hints", "joins")
     translation = scope.translation
     database = translation.database
     if isinstance(node.this, exp.Anonymous):
-        return _series(node.this, scope)
+        return (changed_keys if node.this.name == "CHANGETABLE" else _series)(node.this, scope)
     if not node.db and folded(node.name) in scope.common_tables:
         return scope.common_tables[folded(node.name)]
     parts = [part for part in (node.catalog, node.db or ("dbo" if node.catalog else ""), node.name) if part]
@@ -240,9 +252,18 @@ def _named_source(node: exp.Table, scope: Scope) -> Query:
         translation.tables_to_lock.append(stored)
     if unknown := hints - _HINTS_WITHOUT_EFFECT - {"TABLOCKX"}:
         raise unsupported(f"the hint {min(unknown)}")
-    outputs = table_columns(table, "", translation)
+    alias = translation.alias()
+    columns = table_columns(table, alias, translation)
+    outputs = [
+        (name, as_shown(value, column, table, translation))
+        for column, (name, value) in zip(table.columns, columns, strict=True)
+        if not column.hidden
+    ]
     listed = ", ".join(value.sql for _, value in outputs)
-    return Query(f"SELECT {listed} FROM {stored}", [(name, value.type) for name, value in outputs])
+    admitted = admitted_rows(table, Scope(translation, [Source("", columns)]))
+    return Query(
+        f"SELECT {listed} FROM {stored} {alias} {admitted}", [(name, value.type) for name, value in outputs]
+    )
 
 
 def _view(view: Table, text: str, translation: Translation) -> Query:

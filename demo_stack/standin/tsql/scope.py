@@ -56,9 +56,13 @@ class Scope:
     common_tables: dict[str, Query] = field(default_factory=dict)
     # Text is grouped by its key; a member of the group stands for it.
     group_members: dict[str, str] = field(default_factory=dict)
+    # Inside a user's function: its parameters.
+    arguments: dict[str, Value] = field(default_factory=dict)
 
     def nested(self) -> "Scope":
-        return Scope(self.translation, outer=self, common_tables=dict(self.common_tables))
+        return Scope(
+            self.translation, outer=self, common_tables=dict(self.common_tables), arguments=self.arguments
+        )
 
     def query(self, node: exp.Expr) -> Query:
         return self.translation.translate_query(node, self)

@@ -76,6 +76,10 @@ class Reader(TSQLParser):
         return "" if self.at_end or self._curr.token_type in _QUOTED else self._curr.text.upper()
 
     @property
+    def next_word(self) -> str:
+        return self._next.text.upper()
+
+    @property
     def at_string(self) -> bool:
         return self._curr.token_type in (TokenType.STRING, TokenType.NATIONAL_STRING)
 
@@ -160,6 +164,28 @@ class Reader(TSQLParser):
         read()
         return self.sql[start : self._prev.end + 1]
 
+    def skip_options(self) -> None:
+        """Passes over a list in parentheses, if one comes next, whose contents change no answer."""
+        depth = 0
+        while not self.at_end and (depth or self.word == "("):
+            depth += {"(": 1, ")": -1}.get(self.word, 0)
+            self._advance()
+
+    def skip_rest(self) -> None:
+        self._retreat(self._tokens_size)
+
+    def _parse_table(self, *arguments: Any, **options: Any) -> exp.Expr | None:
+        if not self.accept("CHANGETABLE ( CHANGES"):
+            return super()._parse_table(*arguments, **options)
+        name = self.dotted_name()
+        self.expect(",")
+        # An expression here is a syntax error (changetable-transact-sql.md).
+        is_plain = self.word.startswith("@") or self.word == "NULL" or self.word.isdigit()
+        since = self._parse_unary() if is_plain else self.fail()
+        self.expect(")")
+        call = exp.Anonymous(this="CHANGETABLE", expressions=[since, *map(exp.Literal.string, name)])
+        return exp.Table(this=call, alias=self._parse_table_alias() or self.fail())
+
     def _token_text(self, kinds: set[TokenType]) -> str:
         if self._curr.token_type not in kinds:
             self.fail()
@@ -230,6 +256,8 @@ class Reader(TSQLParser):
             return exp.Exists(this=self.wrapped(self.query)[0])
         if self.accept("CURRENT_TIMESTAMP"):
             return exp.Anonymous(this="GETDATE", expressions=[])
+        if self.accept("NEXT VALUE FOR"):
+            return exp.NextValueFor(this=self.dotted_name())
         if word in ("CAST", "CONVERT"):
             return self._conversion()
         if self._next.token_type == TokenType.DCOLON:
