@@ -1,7 +1,8 @@
 """Tables and columns of both sides, as plain values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
+from typing import Literal
 
 from table_sync.model.names import display_name
 
@@ -75,6 +76,9 @@ class SourceColumn:
     nullable: bool = True
     is_identity: bool = False
     collation: str | None = None
+    # For a piece of a time that Postgres's types have no room for: the time column's name, and which piece.
+    part_of: str | None = None
+    part: Literal["offset", "ns"] | None = None
 
     @property
     def family(self) -> Family | None:
@@ -135,6 +139,10 @@ class SourceTable:
     is_view: bool = False
     # The columns for which the server would hand this login other values than it stores, and why.
     obscured: tuple[tuple[str, str], ...] = ()
+    # Tells its database from another of that name, and from a restored one.
+    origin: str = field(default="", compare=False)
+    # Such a server hashes only 8,000 bytes, and prints at most 16 digits of a float.
+    is_before_2016: bool = False
 
     def __str__(self) -> str:
         return f"{display_name(self.database)}.{self.name}"
@@ -171,6 +179,11 @@ class TargetColumn:
     is_always_identity: bool = False
     # The database's, as Postgres names it.
     encoding: str = "UTF8"
+    comment: str | None = None
+    # The check by which rowferry gives it the source's length or range.
+    type_check: str | None = None
+    # The user's views and policies, which keep Postgres from changing its type.
+    used_by: tuple[str, ...] = ()
 
     @property
     def family(self) -> Family | None:
@@ -178,7 +191,8 @@ class TargetColumn:
 
     @property
     def length(self) -> int | None:
-        return self.modifier - 4 if self.type in ("varchar", "bpchar") and self.modifier >= 0 else None
+        has_length = self.type in ("varchar", "bpchar", "citext") and self.modifier >= 0
+        return self.modifier - 4 if has_length else None
 
     @property
     def scale(self) -> int | None:

@@ -2,45 +2,53 @@
 
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Any
 
-from table_sync.model.columns import SourceColumn, SourceIndex, SourceTable, TableName
+from table_sync.model.columns import SourceTable, TableName
 from table_sync.model.errors import Refused
 from table_sync.model.names import display_name, match_name
-from table_sync.source.errors import NoSuchColumn
+from table_sync.source.design_questions import TABLE_SPELLINGS
 from table_sync.source.expressions import table_reference
-from table_sync.source.obscured import Guard, read_obscured
+from table_sync.source.obscured import Mask, in_force, masks_in_database
+from table_sync.source.questions import Question, ask, unicode
 from table_sync.source.server import Session
+from table_sync.source.sql import Sql
+from table_sync.source.tables import (
+    ORIGIN,
+    column_question,
+    column_rows,
+    index_question,
+    indexes_of,
+    table_of,
+)
 
-_DATABASES = "SELECT name FROM sys.databases WHERE name NOT IN ('master', 'tempdb', 'model', 'msdb')"
+_DATABASES = (
+    f"SELECT {unicode('name')} FROM sys.databases WHERE name NOT IN ('master', 'tempdb', 'model', 'msdb')"
+)
+_SHIPPED = Question(f"""
+SELECT {unicode("SCHEMA_NAME(schema_id)")}, {unicode("name")} FROM sys.tables WHERE is_ms_shipped = 1 UNION ALL
+SELECT {unicode("SCHEMA_NAME(schema_id)")}, {unicode("name")} FROM sys.views WHERE is_ms_shipped = 1
+""")
+# Management Studio makes these for its diagrams, and doesn't mark them as Microsoft's.
+_DIAGRAM_OBJECTS = [
+    "sysdiagrams",
+    "dtproperties",
+    "fn_diagramobjects",
+    "sp_alterdiagram",
+    "sp_creatediagram",
+    "sp_dropdiagram",
+    "sp_helpdiagramdefinition",
+    "sp_helpdiagrams",
+    "sp_renamediagram",
+    "sp_upgraddiagrams",
+]
 
-# The tables and views that the login may see.
-_TABLES = "SELECT TABLE_SCHEMA, TABLE_NAME, TABLE_TYPE FROM INFORMATION_SCHEMA.TABLES"
-
+_ONE_TABLE = "DECLARE @id int = OBJECT_ID(?), @schema nvarchar(128) = ?, @table nvarchar(128) = ?"
 # Babelfish's OBJECT_ID(name, 'V') finds tables too.
-_OBJECT = "SELECT OBJECT_ID(?), (SELECT object_id FROM sys.views WHERE object_id = OBJECT_ID(?))"
-
-# Babelfish's sys.columns has names in lower case; this view has them as they were written.
-_SPELLINGS = "SELECT COLUMN_NAME FROM INFORMATION_SCHEMA.COLUMNS WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ?"
-
-# An alias type is read as its base type; a CLR type has none.
-_COLUMNS = """
-SELECT c.name, TYPE_NAME(c.user_type_id), TYPE_NAME(c.system_type_id),
-       c.max_length, c.precision, c.scale, c.is_nullable, c.is_identity, c.collation_name, c.column_id,
-       c.is_computed, {since_2016}
-FROM sys.columns c WHERE c.object_id = ? ORDER BY c.column_id
-"""
-# A hidden column that isn't a temporal table's or a ledger's is a graph table's own, and can't be selected.
-SINCE_2016 = """
-c.is_masked, c.encryption_type, CASE WHEN c.is_hidden = 1 AND c.generated_always_type = 0 THEN 1 ELSE 0 END
-"""
-
-_INDEXES = """
-SELECT i.name, i.is_primary_key, i.is_unique, i.has_filter, i.type_desc,
-       k.column_id, k.is_descending_key, k.key_ordinal
-FROM sys.indexes i JOIN sys.index_columns k ON k.object_id = i.object_id AND k.index_id = i.index_id
-WHERE i.object_id = ? AND k.object_id = ? AND i.is_disabled = 0 ORDER BY i.index_id, k.key_ordinal
-"""
+_AS_VIEW = Question("SELECT object_id FROM sys.views WHERE object_id = @id")
+_SPELLINGS = Question(
+    f"SELECT {unicode('COLUMN_NAME')} FROM INFORMATION_SCHEMA.COLUMNS "
+    "WHERE TABLE_SCHEMA = @schema AND TABLE_NAME = @table"
+)
 
 _FOREIGN_KEYS = """
 SELECT f.name, OBJECT_SCHEMA_NAME(f.referenced_object_id), OBJECT_NAME(f.referenced_object_id),
@@ -49,8 +57,6 @@ SELECT f.name, OBJECT_SCHEMA_NAME(f.referenced_object_id), OBJECT_NAME(f.referen
 FROM sys.foreign_keys f JOIN sys.foreign_key_columns k ON k.constraint_object_id = f.object_id
 WHERE f.parent_object_id = OBJECT_ID(?) ORDER BY f.object_id, k.constraint_column_id
 """
-
-_OTHER_NAMES = {"timestamp": "rowversion", "sysname": "nvarchar"}
 
 
 @dataclass(frozen=True)
@@ -77,14 +83,23 @@ def database_names(session: Session) -> list[str]:
     return sorted((name for (name,) in session.rows(_DATABASES)), key=str.casefold)
 
 
+def is_microsofts(name: TableName) -> bool:
+    """Whether it belongs to Microsoft's tools, though the catalogue calls it the user's."""
+    return name.schema == "dbo" and name.table.lower() in _DIAGRAM_OBJECTS
+
+
 def table_names(session: Session, *, views: bool = True) -> list[TableName]:
-    rows = session.rows(_TABLES)
-    return sorted(TableName(schema, table) for schema, table, kind in rows if views or kind != "VIEW")
+    """The user's own tables that the login may see."""
+    listed, shipped = ask(session, [TABLE_SPELLINGS, _SHIPPED])
+    names = (TableName(schema, table) for schema, table, kind in listed if views or kind != "VIEW")
+    return sorted(
+        name for name in names if (name.schema, name.table) not in shipped and not is_microsofts(name)
+    )
 
 
 def find_table(session: Session, wanted: TableName) -> TableName:
     """The catalogue's spelling of a name that someone typed."""
-    names = table_names(session)
+    names = [TableName(schema, table) for schema, table, _ in session.rows(TABLE_SPELLINGS.statement)]
     schema = match_name(wanted.schema, {name.schema for name in names}, "source schema", "source_schema")
     in_schema = (name.table for name in names if name.schema == schema)
     table = match_name(wanted.table, in_schema, "source table", "source_table")
@@ -94,32 +109,24 @@ def find_table(session: Session, wanted: TableName) -> TableName:
 
 
 def read_table(session: Session, name: TableName) -> SourceTable:
-    [(object_id, view_id)] = session.rows(_OBJECT, [table_reference(name)] * 2)
-    if object_id is None:
-        name = find_table(session, name)
-        [(object_id, view_id)] = session.rows(_OBJECT, [table_reference(name)] * 2)
-    written = [spelling for (spelling,) in session.rows(_SPELLINGS, [name.schema, name.table])]
-    spellings = {spelling.lower(): spelling for spelling in written} | {
-        spelling: spelling for spelling in written
-    }
-    columns, guards, graph_columns = {}, [], set()
-    for column_name, *facts, column_id, is_computed, is_masked, encryption, is_internal in _column_rows(
-        session, object_id
-    ):
-        if is_internal:
-            graph_columns.add(column_id)
-            continue
-        columns[column_id] = column = _column(spellings.get(column_name, column_name), *facts)
-        guards.append(Guard(column.name, bool(is_masked), encryption is not None, bool(is_computed)))
-    if not columns:
+    table = _read_table(session, name) or _read_table(session, find_table(session, name))
+    if table is None:
         raise _missing(session, name)
-    index_rows = session.rows(_INDEXES, [object_id, object_id])
-    on_graph = {row[0] for row in index_rows if row[5] in graph_columns}
-    grouped = groupby(index_rows, lambda row: row[0])
-    indexes = tuple(_index(list(rows), columns) for index, rows in grouped if index not in on_graph)
-    is_view = view_id is not None
-    obscured = read_obscured(session, name, guards, is_view=is_view)
-    return SourceTable(session.database or "", name, tuple(columns.values()), indexes, is_view, obscured)
+    return table
+
+
+def _read_table(session: Session, name: TableName) -> SourceTable | None:
+    questions = [_AS_VIEW, _SPELLINGS, column_question(session, "= @id"), index_question("= @id"), ORIGIN]
+    declaration = Sql(_ONE_TABLE, (table_reference(name), name.schema, name.table))
+    as_view, spellings, rows, index_rows, origin = ask(session, questions, declaration)
+    columns = column_rows(rows, (spelling for (spelling,) in spellings))
+    if not columns:
+        return None
+    masks = masks_in_database(session) if as_view else [Mask(name, c.name) for c in columns if c.is_masked]
+    indexes = indexes_of(index_rows, columns)
+    return table_of(
+        session, name, columns, indexes, in_force(session, masks), is_view=bool(as_view), origin=origin
+    )
 
 
 def read_foreign_keys(session: Session, name: TableName) -> list[SourceForeignKey]:
@@ -135,38 +142,6 @@ def read_foreign_keys(session: Session, name: TableName) -> list[SourceForeignKe
             )
         )
     return keys
-
-
-def _column_rows(session: Session, object_id: int) -> list[tuple[Any, ...]]:
-    try:
-        return session.rows(_COLUMNS.format(since_2016=SINCE_2016), [object_id])
-    except NoSuchColumn:
-        return session.rows(_COLUMNS.format(since_2016="0, NULL, 0"), [object_id])
-
-
-def _column(name: str, own_type: str | None, base_type: str | None, *facts: Any) -> SourceColumn:
-    size, precision, scale, nullable, is_identity, collation = facts
-    # A vector's base type is varbinary, but the server sends it as rounded text.
-    type_names = [own_type] if own_type == "vector" else [own_type, base_type]
-    spellings = [_OTHER_NAMES.get(type_name, type_name) for type_name in type_names if type_name]
-    known = next((spelling for spelling in spellings if SourceColumn(name, spelling).family), None)
-    type_name = known or own_type or "an unknown type"
-    return SourceColumn(name, type_name, size, precision, scale, bool(nullable), bool(is_identity), collation)
-
-
-def _index(rows: list[tuple[Any, ...]], columns: dict[int, SourceColumn]) -> SourceIndex:
-    name, is_primary_key, is_unique, is_filtered, kind = rows[0][:5]
-    parts = [row[5:] for row in rows if row[5] in columns]
-    keys = [(column_id, descending) for column_id, descending, ordinal in parts if ordinal > 0]
-    return SourceIndex(
-        name=name,
-        columns=tuple(columns[column_id].name for column_id, _ in keys),
-        descending=tuple(bool(descending) for _, descending in keys),
-        is_primary_key=bool(is_primary_key),
-        is_unique=bool(is_unique),
-        is_filtered=bool(is_filtered),
-        kind=kind,
-    )
 
 
 def _missing(session: Session, name: TableName) -> Refused:

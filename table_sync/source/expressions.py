@@ -1,19 +1,14 @@
-"""T-SQL for one column or one row: its value, its text, its size and its digest."""
+"""T-SQL for one column: its name, its value, its text and its size."""
 
 import re
 from collections.abc import Sequence
 
-from sqlalchemy.dialects import mssql
-
 from table_sync.model.columns import Family, SourceColumn, TableName
-
-# Under another parameter style, SQLAlchemy would double each % in a name.
-_DIALECT = mssql.dialect(paramstyle="qmark")  # type: ignore[no-untyped-call]
-quote = _DIALECT.identifier_preparer.quote_identifier
 
 # SQL Server's own text for these is ISO 8601 in every language, with all digits and the offset.
 TYPES_WITH_EXACT_TEXT = ("date", "time", "datetime2", "datetimeoffset")
-_CONCAT_ARGUMENTS = 90
+_CODE_PAGE_TYPES = ("char", "varchar", "text")
+LONGEST_NVARCHAR = 4000
 
 # A plain cast of a variant would drop a time's seconds and all but six digits of a float.
 _VARIANT_TEXT = """CASE
@@ -22,12 +17,19 @@ WHEN {base} = 'datetime2' THEN CAST(CAST({0} AS datetime2(7)) AS nvarchar(max))
 WHEN {base} = 'datetimeoffset' THEN CAST(CAST({0} AS datetimeoffset(7)) AS nvarchar(max))
 WHEN {base} = 'date' THEN CAST(CAST({0} AS date) AS nvarchar(max))
 WHEN {base} = 'time' THEN CAST(CAST({0} AS time(7)) AS nvarchar(max))
-WHEN {base} IN ('float', 'real') THEN CONVERT(nvarchar(max), CAST({0} AS float), 3)
+WHEN {base} IN ('float', 'real') THEN {1}
 WHEN {base} IN ('money', 'smallmoney') THEN CAST(CAST({0} AS decimal(19,4)) AS nvarchar(max))
 WHEN {base} IN ('binary', 'varbinary') THEN CONVERT(nvarchar(max), CAST({0} AS varbinary(8000)), 1)
 ELSE CAST({0} AS nvarchar(max)) END""".replace(
     "{base}", "CAST(SQL_VARIANT_PROPERTY({0}, 'BaseType') AS varchar(30))"
 )
+_FLOAT_TEXT = "CONVERT(nvarchar(max), CAST({0} AS float), 3)"
+# The same 17 digits, from a server whose style 3 gives six.
+_FLOAT_TEXT_BEFORE_2016 = "CAST(FORMAT(CAST({0} AS float), 'e16', 'en-US') AS nvarchar(max))"
+_TIME_PARTS = {
+    "offset": "CAST(DATEPART(TZOFFSET, {0}) AS smallint)",
+    "ns": "CAST(DATEPART(NANOSECOND, {0}) % 1000 AS smallint)",
+}
 _SPATIAL_TEXT = "N'SRID=' + CAST({0}.STSrid AS nvarchar(12)) + N';' + {0}.AsTextZM()"
 _READ_AS = {
     "xml": "CAST({0} AS nvarchar(max))",
@@ -38,16 +40,33 @@ _READ_AS = {
 }
 
 
+def quote(name: str) -> str:
+    return f"[{name.replace(']', ']]')}]"
+
+
 def table_reference(name: TableName) -> str:
     return f"{quote(name.schema)}.{quote(name.table)}"
 
 
 def column_reference(column: SourceColumn) -> str:
+    if column.part and column.part_of:
+        return _TIME_PARTS[column.part].format(f"t.{quote(column.part_of)}")
     return f"t.{quote(column.name)}"
 
 
-def value(column: SourceColumn) -> str:
-    return _READ_AS.get(column.type, "{0}").format(column_reference(column))
+def value(column: SourceColumn, *, is_before_2016: bool = False) -> str:
+    """What to select. The driver's own decoding of a code page loses bytes, so the server turns text to Unicode."""
+    if column.type in _CODE_PAGE_TYPES:
+        length = column.length if column.length and column.length <= LONGEST_NVARCHAR else "max"
+        return f"CAST({column_reference(column)} AS nvarchar({length}))"
+    return plain_value(column, is_before_2016=is_before_2016)
+
+
+def plain_value(column: SourceColumn, *, is_before_2016: bool = False) -> str:
+    """The column itself, or its text where the driver can't read its type."""
+    reference = column_reference(column)
+    float_text = (_FLOAT_TEXT_BEFORE_2016 if is_before_2016 else _FLOAT_TEXT).format(reference)
+    return _READ_AS.get(column.type, "{0}").format(reference, float_text)
 
 
 def exact_text(column: SourceColumn) -> str:
@@ -55,7 +74,7 @@ def exact_text(column: SourceColumn) -> str:
 
 
 def utf16_bytes(column: SourceColumn) -> str:
-    return f"CAST(CAST({value(column)} AS nvarchar(max)) AS varbinary(max))"
+    return f"CAST(CAST({plain_value(column)} AS nvarchar(max)) AS varbinary(max))"
 
 
 def size(columns: Sequence[SourceColumn]) -> str:
@@ -69,38 +88,3 @@ def key_parameter(column: SourceColumn) -> str:
     if column.family is Family.TIMESTAMP:
         return f"CAST(CAST(? AS datetime2(7)) AS {column.declared})"
     return f"CAST(? AS {column.declared})"
-
-
-def row_digest(columns: Sequence[SourceColumn]) -> str:
-    """56 bits that change with any value. CHECKSUM would miss letter case, spaces and swaps."""
-    pieces = [piece for column in columns for piece in (*_digest_pieces(column), "'|'")]
-    while len(pieces) > _CONCAT_ARGUMENTS:
-        pieces = [_concat(pieces[:_CONCAT_ARGUMENTS]), *pieces[_CONCAT_ARGUMENTS:]]
-    return _digest(_concat(pieces))
-
-
-def _digest_pieces(column: SourceColumn) -> list[str]:
-    """CONCAT turns NULL into nothing, so no other value may come out empty."""
-    reference = column_reference(column)
-    match column.family:
-        case Family.TEXT:
-            text = f"CAST({value(column)} AS nvarchar(max))"
-            return [f"DATALENGTH({text})", "':'", f"{text} COLLATE DATABASE_DEFAULT"]
-        case Family.BINARY:
-            return [_digest(f"CAST({reference} AS varbinary(max))")]
-        case Family.FLOAT:
-            return [f"CAST(CAST(CAST({reference} AS float) AS varbinary(8)) AS bigint)"]
-        case Family.TIMESTAMP if column.type != "datetime2":
-            return [f"CAST({reference} AS datetime2(3))"]
-        case Family.DECIMAL if column.type.endswith("money"):
-            return [f"CAST({reference} AS decimal(19,4))"]
-    return [reference]
-
-
-def _concat(pieces: Sequence[str]) -> str:
-    # Without a (max) argument, CONCAT cuts its result off at 8,000 bytes.
-    return f"CONCAT(CAST(N'' AS nvarchar(max)), {', '.join(pieces)})"
-
-
-def _digest(expression: str) -> str:
-    return f"CAST(CAST(HASHBYTES('MD5', {expression}) AS varbinary(7)) AS bigint)"

@@ -1,13 +1,15 @@
 """The statements that read one table. Building them is kept apart from running them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 from table_sync.model.columns import Family, SourceColumn, SourceTable
 from table_sync.model.fingerprints import MODULI, OFFSET
 from table_sync.model.keys import Key, Marks, Span
 from table_sync.model.plan import Plan
 from table_sync.source import expressions
+from table_sync.source.digests import RowDigest, row_digest
 from table_sync.source.expressions import column_reference
 from table_sync.source.keys import SourceKey, source_key
 from table_sync.source.sql import Sql, joined
@@ -24,6 +26,8 @@ class Selection:
     read_as_text: frozenset[str]
     marks: Marks
     from_key: int | None
+    # The worker's row filter, written out anew.
+    row_filter: str | None = None
 
     @classmethod
     def of(cls, plan: Plan) -> "Selection":
@@ -32,7 +36,9 @@ class Selection:
             column.name for column in as_text if column.type in expressions.TYPES_WITH_EXACT_TEXT
         )
         key = source_key(plan.key_kind)
-        return cls(plan.source, key, plan.source_columns, exact, plan.marks, plan.settings.from_key)
+        settings = plan.settings
+        row_filter = _condition(settings.row_filter, plan.source) if settings.row_filter else None
+        return cls(plan.source, key, plan.source_columns, exact, plan.marks, settings.from_key, row_filter)
 
     @property
     def key(self) -> tuple[SourceColumn, ...]:
@@ -49,16 +55,44 @@ class Selection:
     def rowversion(self) -> SourceColumn | None:
         return next((column for column in self.table.columns if column.type == "rowversion"), None)
 
-    def rows(self, where: Sql, limit: int) -> Sql:
-        values = [
-            expressions.exact_text(column) if column.name in self.read_as_text else expressions.value(column)
+    @cached_property
+    def source(self) -> str:
+        """What follows FROM, in a statement that may use `mark` or `sums`. The table is `t`."""
+        applied = self._digest.applied if self.marks is Marks.DIGEST else ""
+        return self._table + applied
+
+    def values(self) -> list[str]:
+        return [
+            expressions.exact_text(column)
+            if column.name in self.read_as_text
+            else expressions.value(column, is_before_2016=self.table.is_before_2016)
             for column in self.columns
         ]
+
+    def mark(self) -> list[str]:
+        """One expression, or none where changes aren't followed."""
+        if self.marks is Marks.DIGEST:
+            return [self._digest.expression]
+        if self.marks is Marks.ROWVERSION and self.rowversion is not None:
+            return [f"CAST({column_reference(self.rowversion)} AS bigint)"]
+        return []
+
+    def sums(self) -> str:
+        """The aggregates of a fingerprint. Mirrors `model.fingerprints`."""
+        if self.marks is Marks.DIGEST:
+            return f"COUNT_BIG(*), SUM(CAST({self.mark()[0]} AS decimal(38,0)))"
+        number = (self.mark() or [f"CAST({column_reference(self.key[0])} AS bigint)"])[0]
+        first, second = MODULI
+        rest = f"({number} % {first})"
+        mixed = f"({rest} * ({rest} + {OFFSET}) % {first})"
+        return f"COUNT_BIG(*), SUM({mixed} * {mixed} % {second}), SUM({number} / {first})"
+
+    def rows(self, where: Sql, limit: int) -> Sql:
         parts = self.source_key.selected if self.key_place is None else []
-        return self._ordered([*parts, *self._mark(), *values], where, limit)
+        return self._ordered([*parts, *self.mark(), *self.values()], where, limit)
 
     def listing(self, where: Sql, limit: int) -> Sql:
-        return self._ordered([*self.source_key.selected, *self._mark()], where, limit)
+        return self._ordered([*self.source_key.selected, *self.mark()], where, limit)
 
     def sizes(self, where: Sql, limit: int) -> Sql:
         return self._ordered([expressions.size([c for c in self.columns if c.is_unbounded])], where, limit)
@@ -66,8 +100,8 @@ class Selection:
     def utf16(self, column: SourceColumn, where: Sql, limit: int) -> Sql:
         return self._ordered([*self.source_key.selected, expressions.utf16_bytes(column)], where, limit)
 
-    def last_key(self) -> Sql:
-        return self._ordered(self.source_key.selected, self.within(Span()), 1, " DESC")
+    def last_key(self, where: Sql | None = None) -> Sql:
+        return self._ordered(self.source_key.selected, where or self.within(Span()), 1, " DESC")
 
     def count(self, where: Sql, limit: int) -> Sql:
         """Counts the first `limit` rows, and gives the last of them where the key is a number."""
@@ -89,20 +123,12 @@ class Selection:
 
     def null_key(self) -> Sql:
         is_null = " OR ".join(f"{column_reference(column)} IS NULL" for column in self.key)
-        return Sql(f"SELECT TOP (1) 1 FROM {self._source} WHERE {is_null}")
+        where = replace(self, from_key=None).within(Span(), Sql(f"({is_null})"))
+        return Sql(f"SELECT TOP (1) 1 FROM {self._table} WHERE {where.text}")
 
     def fingerprint(self, span: Span) -> Sql:
-        """Mirrors `model.fingerprints`."""
         where = self.within(span)
-        if self.marks is Marks.DIGEST:
-            sums = f"SUM(CAST({self._mark()[0]} AS decimal(38,0)))"
-        else:
-            number = (self._mark() or [f"CAST({column_reference(self.key[0])} AS bigint)"])[0]
-            first, second = MODULI
-            rest = f"({number} % {first})"
-            mixed = f"({rest} * ({rest} + {OFFSET}) % {first})"
-            sums = f"SUM({mixed} * {mixed} % {second}), SUM({number} / {first})"
-        return Sql(f"SELECT COUNT_BIG(*), {sums} FROM {self._source} WHERE {where.text}", where.parameters)
+        return Sql(f"SELECT {self.sums()} FROM {self.source} WHERE {where.text}", where.parameters)
 
     def spans_changed(self, spans: Sequence[Span], since: int, before: int) -> Sql:
         """The positions, in a run of adjoining spans, of those with a rowversion in the given interval."""
@@ -112,7 +138,7 @@ class Selection:
         where = self.within(Span(spans[0].low, spans[-1].high))
         version, bound = column_reference(self.rowversion), "CAST(CAST(? AS bigint) AS binary(8))"
         return Sql(
-            f"SELECT DISTINCT CASE {cases} END FROM {self._source} "
+            f"SELECT DISTINCT CASE {cases} END FROM {self._table} "
             f"WHERE {where.text} AND {version} >= {bound} AND {version} < {bound}",
             (*(parameter for end in ends for parameter in end.parameters), *where.parameters, since, before),
         )
@@ -125,25 +151,31 @@ class Selection:
         ]
         if only is not None:
             conditions.append(only)
+        if self.row_filter is not None:
+            conditions.append(Sql(f"({self.row_filter})"))
         if self.from_key is not None:
             conditions.append(Sql(f"{column_reference(self.key[0])} >= CAST(? AS bigint)", (self.from_key,)))
         return joined(" AND ", conditions) if conditions else Sql("1 = 1")
 
-    def _mark(self) -> list[str]:
-        if self.marks is Marks.DIGEST:
-            return [expressions.row_digest(self.columns)]
-        if self.marks is Marks.ROWVERSION and self.rowversion is not None:
-            return [f"CAST({column_reference(self.rowversion)} AS bigint)"]
-        return []
-
     def _ordered(self, selected: Sequence[str], where: Sql, limit: int, direction: str = "") -> Sql:
         order = ", ".join(column_reference(column) + direction for column in self.key)
-        text = f"SELECT TOP ({limit}) {_numbered(selected)} FROM {self._source} WHERE {where.text} ORDER BY {order}"
+        text = f"SELECT TOP ({limit}) {_numbered(selected)} FROM {self.source} WHERE {where.text} ORDER BY {order}"
         return Sql(text, where.parameters)
 
+    @cached_property
+    def _digest(self) -> RowDigest:
+        return row_digest(self.columns, is_before_2016=self.table.is_before_2016)
+
     @property
-    def _source(self) -> str:
+    def _table(self) -> str:
         return f"{expressions.table_reference(self.table.name)} AS t"
+
+
+def _condition(row_filter: str, table: SourceTable) -> str:
+    # The parser takes a while to import, and most workers have no filter.
+    from table_sync.source.row_filter import written_anew
+
+    return written_anew(row_filter, table)
 
 
 def _numbered(selected: Sequence[str]) -> str:

@@ -1,7 +1,7 @@
 """Reads one table's rows, keys and fingerprints, one short statement at a time."""
 
 import re
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import NamedTuple
@@ -34,6 +34,7 @@ from table_sync.model.remedies import (
 )
 from table_sync.source.errors import SourceSaidNo
 from table_sync.source.queries import Selection
+from table_sync.source.seeks import last_seek, seeks
 from table_sync.source.server import Session
 from table_sync.source.sql import Sql
 
@@ -72,7 +73,7 @@ class Reader:
         return Reader(self.session, replace(self.selection, marks=Marks.NONE), self._batch_bytes)
 
     def last_key(self) -> Key | None:
-        found = self._keys(self._arrow(self.selection.last_key()).columns)
+        found = self._keys(self._arrow(self.selection.last_key(last_seek(self.selection))).columns)
         return found[0].as_py() if len(found) and found[0].is_valid else None
 
     def refuse_null_keys(self) -> None:
@@ -81,13 +82,18 @@ class Reader:
 
     def count_page(self, span: Span, limit: int) -> tuple[int, Key | None]:
         """Counts up to `limit` rows, and gives the last one's key if there may be more."""
-        where = self.selection.within(span)
-        [(count, last)] = self._rows(self.selection.count(where, limit))
-        if count < limit:
-            return count, None
-        if last is not None:
-            return count, int(last)
-        return count, self._keys(self._arrow(self.selection.key_after(where, limit)).columns)[0].as_py()
+        left = limit
+        for where in seeks(self.selection, span, limit):
+            [(count, last)] = self._rows(self.selection.count(where, left))
+            if count < left:
+                left -= count
+            elif last is not None:
+                return limit, int(last)
+            else:
+                return limit, self._keys(self._arrow(self.selection.key_after(where, left)).columns)[
+                    0
+                ].as_py()
+        return limit - left, None
 
     def count(self, span: Span) -> int:
         total = 0
@@ -119,7 +125,7 @@ class Reader:
         ]
 
     def listing(self, span: Span, limit: int) -> pa.RecordBatch:
-        return self._listing(self.selection.within(span), limit)
+        return self._listing(seeks(self.selection, span, limit), limit)
 
     def listings(self, span: Span, page_rows: int) -> Iterator[pa.RecordBatch]:
         while len(page := self.listing(span, page_rows)):
@@ -131,16 +137,16 @@ class Reader:
     def look_up(self, keys: pa.Array) -> Iterator[pa.RecordBatch]:
         """Lists the rows that the server takes for these keys, which ignores letter case as it likes."""
         for group in self._groups(keys):
-            yield self._listing(self.selection.having(group), len(group) + 1)
+            yield self._listing([self.selection.within(Span(), self.selection.having(group))], len(group) + 1)
 
     def pages(self, span: Span, page_rows: int, only: Sql | None = None) -> Iterator[Page]:
         """Batches in key order. Only the last can be empty."""
         limits: list[int] = []
         while True:
-            where = self.selection.within(span, only)
-            limits = limits or self._limits(where, page_rows)
+            wheres = seeks(self.selection, span, page_rows + 1, only)
+            limits = limits or self._limits(wheres, page_rows)
             limit = limits.pop(0)
-            batch, was_cut = self._batch(where, limit)
+            batch, was_cut = self._batch(wheres, limit)
             is_last = not was_cut and (len(batch) < limit or last_key(batch) == span.high)
             yield Page(batch, is_last)
             if is_last:
@@ -155,7 +161,7 @@ class Reader:
             for page in self.pages(Span(), min(page_rows, len(group) + 1), self.selection.having(group)):
                 yield among(page.batch, pa.array(group, keys.type))
 
-    def _limits(self, where: Sql, page_rows: int) -> list[int]:
+    def _limits(self, wheres: Sequence[Sql], page_rows: int) -> list[int]:
         """Row counts for the next pages.
 
         The driver can only be stopped between chunks that it has read whole, so where one value can
@@ -163,19 +169,16 @@ class Reader:
         """
         if not self._has_unbounded:
             return [page_rows]
-        sizes = self._arrow(self.selection.sizes(where, page_rows)).column(0).to_numpy()
+        sizes = self._in_turn(self.selection.sizes, wheres, page_rows)[0].column(0).to_numpy()
         pages = (np.cumsum(sizes) - sizes) // self._batch_bytes
         limits = np.unique(pages, return_counts=True)[1].tolist() or [0]
         # Asking for one row more than there are shows that the page is the last.
         return [*limits[:-1], limits[-1] + (len(sizes) < page_rows)]
 
-    def _batch(self, where: Sql, limit: int) -> tuple[pa.RecordBatch, bool]:
+    def _batch(self, wheres: Sequence[Sql], limit: int) -> tuple[pa.RecordBatch, bool]:
         selection = self.selection
-        statement = selection.rows(where, limit)
         chunk_rows = max(1, min(limit, _CHUNK_ROWS, self._batch_bytes // self._widest_row))
-        read, was_cut = self.session.arrow(
-            statement.text, statement.parameters, chunk_rows, 2 * self._batch_bytes
-        )
+        read, was_cut = self._in_turn(selection.rows, wheres, limit, chunk_rows, 2 * self._batch_bytes)
         values = read.columns[-len(selection.columns) :]
         head = read.columns[: -len(selection.columns)]
         if selection.key_place is not None:
@@ -185,8 +188,29 @@ class Reader:
         halves = self._half_surrogates(listing[KEY], values)
         return pa.record_batch([*listing.columns, halves, *values], names), was_cut
 
-    def _listing(self, where: Sql, limit: int) -> pa.RecordBatch:
-        return self._checked_listing(self._arrow(self.selection.listing(where, limit)).columns)
+    def _listing(self, wheres: Sequence[Sql], limit: int) -> pa.RecordBatch:
+        return self._checked_listing(self._in_turn(self.selection.listing, wheres, limit)[0].columns)
+
+    def _in_turn(
+        self,
+        statement_for: Callable[[Sql, int], Sql],
+        wheres: Sequence[Sql],
+        limit: int,
+        chunk_rows: int = _CHUNK_ROWS,
+        byte_limit: int | None = None,
+    ) -> tuple[pa.RecordBatch, bool]:
+        """The first `limit` rows under one condition after another, and whether `byte_limit` cut them short."""
+        parts, was_cut = [], False
+        for where in wheres:
+            statement = statement_for(where, limit)
+            part, was_cut = self.session.arrow(
+                statement.text, statement.parameters, max(1, min(chunk_rows, limit)), byte_limit
+            )
+            parts.append(part)
+            limit -= len(part)
+            if was_cut or not limit:
+                break
+        return parts[0] if len(parts) == 1 else pa.concat_batches(parts), was_cut
 
     def _checked_listing(self, columns: list[pa.Array]) -> pa.RecordBatch:
         keys = self._keys(columns[: len(self.selection.key)])

@@ -2,12 +2,13 @@
 
 import json
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from table_sync.model.errors import Refused
+from table_sync.model.servers import SOURCE_URL
 from table_sync.model.urls import password_hint, split_url, unwrap
 
-_SETTING = "ROWFERRY_SOURCE_URL"
+_SETTING = SOURCE_URL
 _SHAPE = "mssql://user:password@host:1433/database"
 
 # The ODBC keyword for each spelling, without case, spaces and underscores.
@@ -38,6 +39,13 @@ _IGNORED = re.compile(
     "|(connect|connection|login|command)?timeout|connectretry(count|interval)|workstationid|enlist|provider"
     "|connectionlifetime|loadbalancetimeout|charset"
 )
+# The ODBC driver's name for each spelling. It lacks Default, for which rowferry fetches the token itself.
+DEFAULT_AZURE_LOGIN = "ActiveDirectoryDefault"
+_AUTHENTICATIONS = {
+    "activedirectorydefault": DEFAULT_AZURE_LOGIN,
+    "activedirectorymanagedidentity": "ActiveDirectoryMsi",
+    "activedirectorymsi": "ActiveDirectoryMsi",
+}
 _SWITCHES = ("Encrypt", "TrustServerCertificate", "Trusted_Connection", "MultiSubnetFailover")
 _SWITCH_VALUES = {
     **dict.fromkeys(("yes", "true", "1", "on", "sspi", "mandatory"), "yes"),
@@ -61,12 +69,29 @@ class SourceUrl:
     # What to add when the login is refused.
     hint: str
 
+    @property
+    def address(self) -> str:
+        return self.keywords["Server"].removeprefix("tcp:")
+
+    def without(self, *names: str) -> "SourceUrl":
+        return replace(
+            self, keywords={name: value for name, value in self.keywords.items() if name not in names}
+        )
+
     def connection_string(self, database: str | None, **further: str) -> str:
         keywords = {**further, **self.keywords, **({"Database": database} if database else {})}
         return ";".join(f"{name}={_odbc_value(value)}" for name, value in keywords.items())
 
 
-def parse_source_url(text: str | None) -> SourceUrl:
+def parse_source_url(text: str | None, setting: str = _SETTING) -> SourceUrl:
+    """`setting` is where the text came from."""
+    try:
+        return _parsed(text)
+    except Refused as error:
+        raise Refused(str(error).replace(_SETTING, setting), error.field, *error.remedies) from None
+
+
+def _parsed(text: str | None) -> SourceUrl:
     if not text or not text.strip():
         raise Refused(f"{_SETTING} is not set. Put it in the environment or in .env, as {_SHAPE}.")
     pairs, hint = _read(_from_json(text))
@@ -78,7 +103,7 @@ def parse_source_url(text: str | None) -> SourceUrl:
     if keywords.get("PWD") in ("your_password", "your_password_here"):
         raise Refused(f"{_SETTING} still holds {{your_password}}. Replace it, braces too, with the password.")
     if "Authentication" in keywords:
-        keywords["Authentication"] = keywords["Authentication"].replace(" ", "")
+        keywords["Authentication"] = _authentication(keywords["Authentication"])
     elif "UID" not in keywords and keywords.get("Trusted_Connection") != "yes":
         raise Refused(f"{_SETTING} names no user. Write it as {_SHAPE}.")
     # Older drivers, which a URL can name, would not encrypt or check the certificate by themselves.
@@ -156,6 +181,10 @@ def _switch(name: str, value: str) -> str:
     if value.lower() not in _SWITCH_VALUES:
         raise Refused(f"{name} in {_SETTING} must be yes or no.")
     return _SWITCH_VALUES[value.lower()]
+
+
+def _authentication(written: str) -> str:
+    return _AUTHENTICATIONS.get(_plain(written).replace("-", ""), written.replace(" ", ""))
 
 
 def _server(written: str) -> str:

@@ -8,13 +8,13 @@ import pytest
 
 from demo_stack.relay import Relay
 from table_sync.model.errors import RowferryError, Unreachable
-from table_sync.source import catalog, obscured
 from table_sync.source.server import SourceServer
 from tests.databases import unique_name
 from tests.limits import use_limits
+from tests.logins import login_with
 from tests.samples import added, column_of, numbers, synced
 
-PASSING = [601, 615, 926, 1205, 4060, 4221, 40197, 40501, 40613, 49918, 49919, 49920]
+PASSING = [601, 615, 926, 1205, 4060, 4221, 40197, 40501, 49918, 49919, 49920]
 ROW_READ = r"\[Note\]"
 
 
@@ -86,35 +86,6 @@ def test_a_read_waits_for_a_lock_only_as_long_as_the_lock_timeout(driver, source
         assert len(ask(server, driver, "SELECT Id FROM Orders")) == 3
 
 
-def test_a_column_that_would_arrive_masked_or_encrypted_is_refused(source, target, rowferry, monkeypatch):
-    """No test server has masks or encrypted columns, so the catalogue's answers are put in their place."""
-    source.execute(
-        "CREATE TABLE People (Id int PRIMARY KEY, Mail int, Card int, Twice AS Mail * 2, Graph int)"
-    )
-    source.execute("INSERT People (Id, Mail) VALUES (1, 5)")
-    source.execute("CREATE VIEW Names AS SELECT Id FROM People")
-    flags = ", ".join(f"CASE c.name WHEN '{name}' THEN 1 END" for name in ("mail", "card", "graph"))
-    monkeypatch.setattr(catalog, "SINCE_2016", flags)
-    monkeypatch.setattr(obscured, "MASKS_IN_DATABASE", "SELECT 'dbo', 'People', 'Mail'")
-    answer = "SELECT {}, NULL WHERE CAST(? AS nvarchar(99)) + CAST(? AS nvarchar(99)) = '[dbo].[People]Mail'"
-    monkeypatch.setattr(obscured, "MAY_UNMASK", answer.format(0))
-    for arguments, words in (
-        (["People"], "Mail of .* is masked.*GRANT UNMASK"),
-        (["People", "--skip-columns", "Mail"], "Card of .* is Always Encrypted"),
-        (["People", "--skip-columns", "Mail,Card"], "Twice of .* dbo.People.Mail, which is masked"),
-        (["Names", "--pk", "Id"], "Id of .* dbo.People.Mail, which is masked"),
-    ):
-        refusal = rowferry("add", *arguments, "--create")
-        assert refusal.code == 2, refusal.err
-        assert re.search(words, refusal.err), refusal.err
-
-    monkeypatch.setattr(obscured, "MAY_UNMASK", answer.format(1))
-    added(rowferry, "People", "--create", "--skip-columns", "Card")
-    assert (synced(rowferry)["error"], target.rows("SELECT * FROM people")) == (None, [(1, 5, 10)])
-    monkeypatch.setattr(obscured, "MAY_UNMASK", answer.format(0))
-    assert "is masked" in synced(rowferry)["error"]
-
-
 class TestOnTheStandIn:
     """It fails when told to, and keeps the statements that it was sent."""
 
@@ -140,7 +111,7 @@ class TestOnTheStandIn:
         use_limits(monkeypatch, batch_rows=10)
         orders(source, 50)
         added(rowferry, "Orders", "--create")
-        source.stand_in.fail("^LOGIN ", 40613)
+        source.stand_in.fail("^LOGIN ", 40197)
         source.stand_in.fail(ROW_READ, 1205, skip=1)
         source.stand_in.disconnect(ROW_READ, skip=3)
 
@@ -165,6 +136,34 @@ class TestOnTheStandIn:
         assert "40501" in synced(rowferry)["error"]
         assert (synced(rowferry)["error"], len(column_of(target, "orders", "id"))) == (None, 30)
 
+    def test_a_column_that_would_arrive_masked_or_encrypted_is_refused(
+        self, source, target, rowferry, monkeypatch
+    ):
+        source.execute(
+            "CREATE TABLE People (Id int PRIMARY KEY, Mail int MASKED WITH (FUNCTION = 'default()'), "
+            "Card int ENCRYPTED WITH (COLUMN_ENCRYPTION_KEY = Cards), Twice AS Mail * 2) AS NODE"
+        )
+        source.execute("INSERT People (Id, Mail) VALUES (1, 5)")
+        source.execute("CREATE VIEW Names AS SELECT Id FROM People")
+        with login_with(source, "ALTER ROLE db_datareader ADD MEMBER {}") as url:
+            monkeypatch.setenv("ROWFERRY_SOURCE_URL", url)
+            for arguments, words in (
+                (["People"], "Mail of .* is masked.*GRANT UNMASK"),
+                (["People", "--skip-columns", "Mail"], "Card of .* is Always Encrypted"),
+                (["People", "--skip-columns", "Mail,Card"], "Twice of .* dbo.People.Mail, which is masked"),
+                (["Names", "--pk", "Id"], "Id of .* dbo.People.Mail, which is masked"),
+            ):
+                refusal = rowferry("add", *arguments, "--create")
+                assert refusal.code == 2, refusal.err
+                assert re.search(words, refusal.err), refusal.err
+
+            source.execute(f"GRANT UNMASK TO {url.login}")
+            added(rowferry, "People", "--create", "--skip-columns", "Card")
+            assert synced(rowferry)["error"] is None
+            assert target.rows("SELECT * FROM people") == [(1, 5, 10)]
+            source.execute(f"REVOKE UNMASK FROM {url.login}")
+            assert "is masked" in synced(rowferry)["error"]
+
     def test_a_stalled_read_times_out(self, driver, source):
         source.stand_in.stall("SELECT 42", 100)
         with closing(SourceServer(source.url, 10, 2)) as server, pytest.raises(Unreachable, match="stalled"):
@@ -182,7 +181,9 @@ class TestOnTheStandIn:
         assert sorted(statements) == sorted(named[0] + named[1])
         logins = sum(statement.startswith("LOGIN ") for statement in statements)
         assert statements.count("SET LOCK_TIMEOUT 10000; SET DEADLOCK_PRIORITY LOW") == logins >= 2
-        assert [text for text in statements if not re.match(r"(?i)\s*(LOGIN|SET|SELECT)\b", text)] == []
+        assert [
+            text for text in statements if not re.match(r"(?i)\s*(LOGIN|SET|DECLARE|SELECT)\b", text)
+        ] == []
         assert [
             text for text in statements if re.search(r"NOLOCK|READPAST|LEVEL READ UNCOMMITTED", text)
         ] == []

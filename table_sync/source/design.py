@@ -1,0 +1,226 @@
+"""Reads a whole database into one model, in a few round trips however many tables it has."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any, Literal, NamedTuple
+
+from table_sync.model.columns import SourceTable, TableName
+from table_sync.model.design import (
+    Check,
+    Computed,
+    Default,
+    Design,
+    ForeignKey,
+    Identity,
+    Routine,
+    SourceSequence,
+    TableDesign,
+    View,
+)
+from table_sync.source import design_questions as questions
+from table_sync.source.catalog import is_microsofts
+from table_sync.source.hidden import read_hidden, read_rights
+from table_sync.source.obscured import Mask, in_force
+from table_sync.source.questions import ask
+from table_sync.source.server import Rows, Session
+from table_sync.source.tables import (
+    ORIGIN,
+    column_question,
+    column_rows,
+    index_question,
+    indexes_of,
+    table_of,
+)
+
+_PAGE_BYTES = 8192
+_ROUTINES: dict[str, Literal["procedure", "function", "trigger", "rule"]] = {
+    **dict.fromkeys(("P", "PC"), "procedure"),
+    **dict.fromkeys(("FN", "IF", "TF", "FS", "FT", "AF"), "function"),
+    **dict.fromkeys(("TR", "TA"), "trigger"),
+    "R": "rule",
+}
+
+
+class _Answers(NamedTuple):
+    """Most have an object's id first."""
+
+    objects: Rows
+    table_spellings: Rows
+    column_spellings: Rows
+    columns: Rows
+    indexes: Rows
+    foreign_keys: Rows
+    defaults: Rows
+    checks: Rows
+    computed: Rows
+    identities: Rows
+    descriptions: Rows
+    rows: Rows
+    pages: Rows
+    modules: Rows
+    sequences: Rows
+    collation: Rows
+    origin: Rows
+
+
+def read_design(session: Session) -> Design:
+    rights = read_rights(session)
+    asked = {
+        **questions.BY_NAME,
+        "columns": column_question(session, questions.ANY_OBJECT),
+        "indexes": index_question(questions.ANY_OBJECT),
+        "origin": ORIGIN,
+    }
+    catalog = _Catalog(session, _Answers(*ask(session, [asked[name] for name in _Answers._fields])))
+    return Design(
+        database=session.database or rights.database,
+        collation=next((name for (name,) in catalog.answers.collation), None),
+        tables=tuple(map(catalog.table, catalog.listed("U"))),
+        views=tuple(map(catalog.view, catalog.listed("V"))),
+        sequences=tuple(map(_sequence, catalog.answers.sequences)),
+        routines=tuple(sorted(catalog.routines(), key=lambda routine: routine.name)),
+        hidden=read_hidden(session, rights),
+        may_read_definitions=rights.may_read_definitions,
+        grant_definitions=rights.grant_definitions,
+    )
+
+
+class _Catalog:
+    def __init__(self, session: Session, answers: _Answers) -> None:
+        self.answers = answers
+        self._session = session
+        self._by_object = {name: _by_first(rows) for name, rows in answers._asdict().items()}
+        written = [TableName(schema, table) for schema, table, _ in answers.table_spellings]
+        spellings = {TableName(n.schema.lower(), n.table.lower()): n for n in written} | {
+            n: n for n in written
+        }
+        stored = {number: TableName(schema, name) for number, schema, name, *_ in answers.objects}
+        self._names = {number: spellings.get(name, name) for number, name in stored.items()}
+        written_columns = defaultdict(list)
+        for schema, table, column in answers.column_spellings:
+            written_columns[TableName(schema, table)].append(column)
+        self._columns = {
+            number: column_rows(self._of("columns", number), written_columns[name])
+            for number, name in self._names.items()
+        }
+        masked = (
+            Mask(self._names[n], c.name)
+            for n, columns in self._columns.items()
+            for c in columns
+            if c.is_masked
+        )
+        self._masks = in_force(session, list(masked))
+
+    def listed(self, *kinds: str) -> list[int]:
+        """The user's own objects of these kinds, in the order of their names."""
+        numbers = (row[0] for row in self.answers.objects if row[3].strip() in kinds)
+        return sorted((n for n in numbers if not is_microsofts(self._names[n])), key=self._names.__getitem__)
+
+    def table(self, number: int) -> TableDesign:
+        names = self._column_names(number)
+        descriptions = {column: text for _, column, text in self._of("descriptions", number)}
+        formulas = {column: rest for _, column, *rest in self._of("computed", number)}
+        pages = self._one("pages", number)
+        return TableDesign(
+            table=self._source_table(number, is_view=False),
+            rows=_whole(self._one("rows", number)),
+            bytes=None if pages is None else int(pages) * _PAGE_BYTES,
+            indexes=indexes_of(self._of("indexes", number), self._columns[number]),
+            foreign_keys=tuple(self._foreign_keys(number)),
+            defaults=tuple(self._defaults(number)),
+            checks=tuple(
+                Check(name, text, not is_untrusted, bool(is_disabled))
+                for _, name, text, is_untrusted, is_disabled in self._of("checks", number)
+            ),
+            computed=tuple(
+                Computed(column.name, *formulas.get(column.column_id, [None]))
+                for column in self._columns[number]
+                if column.is_computed and not column.is_internal
+            ),
+            identity=next(
+                (
+                    Identity(names[column], int(seed), int(step), _whole(last))
+                    for _, column, seed, step, last in self._of("identities", number)
+                ),
+                None,
+            ),
+            description=descriptions.get(0),
+            column_descriptions={
+                names[column]: text for column, text in descriptions.items() if column in names
+            },
+        )
+
+    def view(self, number: int) -> View:
+        return View(self._source_table(number, is_view=True), self._one("modules", number))
+
+    def routines(self) -> Iterator[Routine]:
+        for number in self.listed(*_ROUTINES):
+            [(*_, kind, parent)] = self._of("objects", number)
+            text = self._one("modules", number)
+            yield Routine(_ROUTINES[kind.strip()], self._names[number], text, self._names.get(parent))
+
+    def _source_table(self, number: int, *, is_view: bool) -> SourceTable:
+        name, columns = self._names[number], self._columns[number]
+        indexes = indexes_of(self._of("indexes", number), columns)
+        return table_of(
+            self._session, name, columns, indexes, self._masks, is_view=is_view, origin=self.answers.origin
+        )
+
+    def _defaults(self, number: int) -> Iterator[Default]:
+        constraints = {column: (name, text) for _, column, name, text in self._of("defaults", number)}
+        for column in self._columns[number]:
+            if column.column_id in constraints:
+                name, text = constraints[column.column_id]
+                yield Default(name, column.name, text)
+            elif column.default_id and not column.is_computed:
+                bound = self._names.get(column.default_id)
+                text = self._one("modules", column.default_id)
+                yield Default(bound.table if bound else column.name, column.name, text, is_bound=True)
+
+    def _foreign_keys(self, number: int) -> Iterator[ForeignKey]:
+        own = self._column_names(number)
+        for head, group in groupby(self._of("foreign_keys", number), lambda row: row[1:7]):
+            name, parent, on_delete, on_update, is_disabled, is_untrusted = head
+            pairs = [row[7:] for row in group]
+            theirs = self._column_names(parent)
+            is_seen = all(referenced in theirs for _, referenced in pairs)
+            yield ForeignKey(
+                name=name,
+                columns=tuple(own[column] for column, _ in pairs),
+                parent=self._names[parent] if is_seen else None,
+                parent_columns=tuple(theirs[referenced] for _, referenced in pairs) if is_seen else (),
+                on_delete=on_delete.replace("_", " "),
+                on_update=on_update.replace("_", " "),
+                is_disabled=bool(is_disabled),
+                is_trusted=not is_untrusted,
+            )
+
+    def _column_names(self, number: int) -> dict[int, str]:
+        return {column.column_id: column.name for column in self._columns.get(number, [])}
+
+    def _of(self, answer: str, number: int) -> Rows:
+        return self._by_object[answer].get(number, [])
+
+    def _one(self, answer: str, number: int) -> Any:
+        return next((row[1] for row in self._of(answer, number)), None)
+
+
+def _by_first(rows: Rows) -> dict[object, Rows]:
+    grouped = defaultdict(list)
+    for row in rows:
+        grouped[row[0]].append(row)
+    return grouped
+
+
+def _whole(number: Any) -> int | None:
+    return None if number is None else int(number)
+
+
+def _sequence(row: tuple[Any, ...]) -> SourceSequence:
+    schema, name, type_name, *numbers, cycles, is_used = row
+    start, step, minimum, maximum, current = map(int, numbers)
+    used = None if is_used is None else bool(is_used)
+    return SourceSequence(
+        TableName(schema, name), type_name, start, step, minimum, maximum, bool(cycles), current, used
+    )

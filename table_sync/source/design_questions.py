@@ -1,0 +1,64 @@
+"""The statements that describe a whole database. A definition that a server won't give is NULL."""
+
+from table_sync.source.questions import Question, optional, unicode
+
+ANY_OBJECT = "IS NOT NULL"
+TABLE_SPELLINGS = Question(
+    f"SELECT {unicode('TABLE_SCHEMA')}, {unicode('TABLE_NAME')}, TABLE_TYPE FROM INFORMATION_SCHEMA.TABLES"
+)
+
+
+def _number(name: str) -> str:
+    """The catalogue has these as sql_variant, which the driver can't read."""
+    return f"CAST({name} AS decimal(38,0))"
+
+
+def _with_definition(statement: str) -> Question:
+    return optional(statement.format("CAST(definition AS nvarchar(max))"), statement.format("NULL"))
+
+
+_SEQUENCES = f"""
+SELECT {unicode("SCHEMA_NAME(schema_id)")}, {unicode("name")}, TYPE_NAME(system_type_id),
+       {", ".join(map(_number, ("start_value", "increment", "minimum_value", "maximum_value", "current_value")))},
+       is_cycling, {{}}
+FROM sys.sequences ORDER BY schema_id, name
+"""
+
+BY_NAME = {
+    "objects": Question(f"""
+        SELECT object_id, {unicode("SCHEMA_NAME(schema_id)")}, {unicode("name")}, type, parent_object_id
+        FROM sys.objects WHERE is_ms_shipped = 0 AND type NOT IN ('PK', 'UQ', 'F', 'C')"""),
+    "table_spellings": TABLE_SPELLINGS,
+    "column_spellings": Question(f"""
+        SELECT {unicode("TABLE_SCHEMA")}, {unicode("TABLE_NAME")}, {unicode("COLUMN_NAME")}
+        FROM INFORMATION_SCHEMA.COLUMNS"""),
+    "foreign_keys": Question(f"""
+        SELECT f.parent_object_id, {unicode("f.name")}, f.referenced_object_id, f.delete_referential_action_desc,
+               f.update_referential_action_desc, f.is_disabled, f.is_not_trusted,
+               k.parent_column_id, k.referenced_column_id
+        FROM sys.foreign_keys f JOIN sys.foreign_key_columns k ON k.constraint_object_id = f.object_id
+        ORDER BY f.object_id, k.constraint_column_id"""),
+    "defaults": _with_definition(
+        f"SELECT parent_object_id, parent_column_id, {unicode('name')}, {{}} FROM sys.default_constraints"
+    ),
+    "checks": _with_definition(f"""
+        SELECT parent_object_id, {unicode("name")}, {{}}, is_not_trusted, is_disabled
+        FROM sys.check_constraints ORDER BY object_id"""),
+    "computed": _with_definition("SELECT object_id, column_id, {}, is_persisted FROM sys.computed_columns"),
+    "identities": Question(f"""
+        SELECT object_id, column_id, {_number("seed_value")}, {_number("increment_value")}, {_number("last_value")}
+        FROM sys.identity_columns"""),
+    "descriptions": optional("""
+        SELECT major_id, minor_id, CAST(value AS nvarchar(max)) FROM sys.extended_properties
+        WHERE class = 1 AND name = 'MS_Description'"""),
+    "rows": optional("SELECT object_id, SUM(rows) FROM sys.partitions WHERE index_id < 2 GROUP BY object_id"),
+    "pages": optional("""
+        SELECT p.object_id, SUM(u.used_pages)
+        FROM sys.partitions p JOIN sys.allocation_units u ON u.container_id = p.partition_id
+        WHERE p.index_id < 2 GROUP BY p.object_id"""),
+    "modules": _with_definition("SELECT object_id, {} FROM sys.sql_modules"),
+    "sequences": optional(
+        _SEQUENCES.format("CASE WHEN last_used_value IS NULL THEN 0 ELSE 1 END"), _SEQUENCES.format("NULL")
+    ),
+    "collation": optional(f"""SELECT {unicode("DATABASEPROPERTYEX(DB_NAME(), 'Collation')")}"""),
+}

@@ -1,0 +1,146 @@
+"""The catalogue's rows of columns and indexes, and the tables that they make."""
+
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from table_sync.model.columns import SourceColumn, SourceIndex, SourceTable, TableName
+from table_sync.model.design import Index
+from table_sync.source.obscured import Guard, Mask, obscured_columns
+from table_sync.source.questions import Question, optional, unicode
+from table_sync.source.server import Rows, Session
+
+# The fork is new after a restore, and stays through a failover. Azure SQL Database has none.
+ORIGIN = optional(
+    "SELECT CAST(recovery_fork_guid AS nvarchar(40)) FROM sys.database_recovery_status WHERE database_id = DB_ID()",
+    f"SELECT CONCAT({unicode('@@SERVERNAME')}, ' ', CAST(create_date AS datetime2(3))) FROM sys.databases "
+    "WHERE name = DB_NAME()",
+)
+
+# An alias type is read as its base type; a CLR type has none.
+_COLUMNS = f"""
+SELECT c.object_id, c.column_id, {unicode("c.name")}, {unicode("TYPE_NAME(c.user_type_id)")},
+       TYPE_NAME(c.system_type_id), c.max_length, c.precision, c.scale, c.is_nullable, c.is_identity,
+       c.collation_name, c.is_computed, c.default_object_id, {{since_2016}}
+FROM sys.columns c WHERE c.object_id {{chosen}} ORDER BY c.object_id, c.column_id
+"""
+# A hidden column that isn't a temporal table's or a ledger's is a graph table's own, and can't be selected.
+_SINCE_2016 = """
+c.is_masked, c.encryption_type, CASE WHEN c.is_hidden = 1 AND c.generated_always_type = 0 THEN 1 ELSE 0 END
+"""
+# Index 0 is a heap, which has a row here when it is partitioned. Hypothetical indexes are the Tuning Advisor's.
+_INDEXES = f"""
+SELECT i.object_id, i.index_id, {unicode("i.name")}, i.is_primary_key, i.is_unique, i.has_filter,
+       CAST(i.filter_definition AS nvarchar(4000)), i.type_desc,
+       k.column_id, k.is_descending_key, k.key_ordinal, k.is_included_column
+FROM sys.indexes i JOIN sys.index_columns k ON k.object_id = i.object_id AND k.index_id = i.index_id
+WHERE i.object_id {{chosen}} AND k.object_id {{chosen}} AND i.index_id > 0 AND i.is_disabled = 0
+  AND i.is_hypothetical = 0
+ORDER BY i.object_id, i.index_id, k.key_ordinal, k.index_column_id
+"""
+_OTHER_NAMES = {"timestamp": "rowversion", "sysname": "nvarchar"}
+
+
+class ColumnRow(NamedTuple):
+    object_id: int
+    column_id: int
+    name: str
+    own_type: str | None
+    base_type: str | None
+    size: int
+    precision: int
+    scale: int
+    nullable: bool
+    is_identity: bool
+    collation: str | None
+    is_computed: bool
+    default_id: int | None
+    is_masked: bool
+    encryption: int | None
+    is_internal: bool
+
+
+def column_question(session: Session, chosen: str) -> Question:
+    """`chosen` follows an object's id, as in `= @id`."""
+    since_2016 = "0, NULL, 0" if session.is_before_2016 else _SINCE_2016
+    return Question(_COLUMNS.format(since_2016=since_2016, chosen=chosen))
+
+
+def index_question(chosen: str) -> Question:
+    return Question(_INDEXES.format(chosen=chosen))
+
+
+def respelled(written: Iterable[str]) -> dict[str, str]:
+    """Babelfish's sys views have names in lower case; INFORMATION_SCHEMA has them as they were written."""
+    names = list(written)
+    return {name.lower(): name for name in names} | {name: name for name in names}
+
+
+def column_rows(rows: Rows, written: Iterable[str]) -> list[ColumnRow]:
+    """Of one table."""
+    spellings = respelled(written)
+    return [row._replace(name=spellings.get(row.name, row.name)) for row in map(ColumnRow._make, rows)]
+
+
+def indexes_of(rows: Rows, columns: Sequence[ColumnRow]) -> tuple[Index, ...]:
+    """Of one table, without those on a graph table's own columns."""
+    names = {column.column_id: column.name for column in columns if not column.is_internal}
+    internal = {column.column_id for column in columns if column.is_internal}
+    groups = (list(group) for _, group in groupby(rows, lambda row: row[1]))
+    return tuple(_index(group, names) for group in groups if not any(row[8] in internal for row in group))
+
+
+def table_of(
+    session: Session,
+    name: TableName,
+    columns: Sequence[ColumnRow],
+    indexes: Sequence[Index],
+    masks: Sequence[Mask],
+    *,
+    is_view: bool,
+    origin: Rows,
+) -> SourceTable:
+    readable = [column for column in columns if not column.is_internal]
+    guards = [Guard(c.name, c.encryption is not None, bool(c.is_computed)) for c in readable]
+    return SourceTable(
+        session.database or "",
+        name,
+        tuple(map(_column, readable)),
+        tuple(
+            SourceIndex(i.name, i.columns, i.descending, i.is_primary_key, i.is_unique, i.is_filtered, i.kind)
+            for i in indexes
+        ),
+        is_view,
+        obscured_columns(name, guards, masks, is_view=is_view),
+        origin=(origin and origin[0][0]) or "",
+        is_before_2016=session.is_before_2016,
+    )
+
+
+def _column(row: ColumnRow) -> SourceColumn:
+    # A vector's base type is varbinary, but the server sends it as rounded text.
+    type_names = [row.own_type] if row.own_type == "vector" else [row.own_type, row.base_type]
+    spellings = [_OTHER_NAMES.get(type_name, type_name) for type_name in type_names if type_name]
+    known = next((spelling for spelling in spellings if SourceColumn(row.name, spelling).family), None)
+    type_name = known or row.own_type or "an unknown type"
+    facts = row.size, row.precision, row.scale, bool(row.nullable), bool(row.is_identity), row.collation
+    return SourceColumn(row.name, type_name, *facts)
+
+
+def _index(rows: list[tuple[Any, ...]], names: dict[int, str]) -> Index:
+    name, is_primary_key, is_unique, is_filtered, filter_text, kind = rows[0][2:8]
+    parts = [row[8:] for row in rows if row[8] in names]
+    keys = [(names[number], bool(descends)) for number, descends, ordinal, _ in parts if ordinal > 0]
+    return Index(
+        name=name,
+        columns=tuple(column for column, _ in keys),
+        descending=tuple(descends for _, descends in keys),
+        included=tuple(
+            names[number] for number, _, ordinal, is_included in parts if is_included and not ordinal
+        ),
+        is_primary_key=bool(is_primary_key),
+        is_unique=bool(is_unique),
+        is_filtered=bool(is_filtered),
+        filter=filter_text if is_filtered else None,
+        kind=kind,
+    )
