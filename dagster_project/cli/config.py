@@ -3,12 +3,13 @@
 import json
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from dagster_project.cli.arguments import migrated_databases
 from dagster_project.cli.output import JsonFlag, print_json, say
+from table_sync.model.written import written_interval
 
 if TYPE_CHECKING:
     from table_sync.workers.config.applying import Applied, Entry
@@ -55,24 +56,29 @@ def apply(
 
 
 def _difference(applied: "Applied", prune: bool) -> list[str]:
-    from table_sync.workers.config.shape import KEY_OF_SETTING
-
     lines = [f"+ {_route(entry)}" for entry in applied.added]
     for entry in applied.changed:
-        lines.append(f"~ {_route(entry)}")
-        for setting, values in entry.settings.items():
-            key, shown = (
-                ("paused", [not each for each in values])
-                if setting == "worker_enabled"
-                else (KEY_OF_SETTING.get(setting, setting), values)
-            )
-            lines.append(f"    {key}: " + " → ".join(json.dumps(each, ensure_ascii=False) for each in shown))
+        lines += [f"~ {_route(entry)}", *(f"    {_change(*each)}" for each in entry.settings.items())]
     lines += [f"- {_route(entry)}" for entry in applied.removed]
     lines += [
         f"~ {each.database} excludes {', '.join(each.patterns) or 'nothing'}" for each in applied.excluded
     ]
     reason = "was cut over, so it stays" if prune else "is not in the file; --prune removes it"
     return lines + [f"  {_route(entry)} {reason}." for entry in applied.kept]
+
+
+def _change(setting: str, values: tuple[Any, ...]) -> str:
+    """In the file's own words."""
+    from table_sync.workers.config.shape import KEY_OF_SETTING
+
+    if setting == "worker_enabled":
+        setting, values = "paused", tuple(not each for each in values)
+    elif setting == "interval_seconds":
+        values = tuple(map(written_interval, values))
+    old, new = (
+        each if isinstance(each, str | None) else json.dumps(each, ensure_ascii=False) for each in values
+    )
+    return f"{KEY_OF_SETTING.get(setting, setting)}: {old or '(none)'} → {new or '(none)'}"
 
 
 def _route(entry: "Entry") -> str:

@@ -29,6 +29,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "demo": demo.demo,
     "up": up.up,
     "agent": up.agent,
+    "switch-on": up.switch_on,
     "migrate": setup.migrate,
     "doctor": setup.doctor,
     "add": workers.add,

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing
+from functools import partial
 from typing import TYPE_CHECKING
 
 import typer
@@ -28,7 +29,7 @@ def migrate(as_json: JsonFlag = False) -> None:
 
 
 def doctor(as_json: JsonFlag = False) -> None:
-    """Check settings, driver, connections, rights, migrations and each worker."""
+    """Check settings, driver, connections, rights, migrations, each worker and the schedule."""
     checks = list(_checks())
     if as_json:
         print_json(checks)
@@ -43,24 +44,18 @@ def doctor(as_json: JsonFlag = False) -> None:
 
 def _checks() -> Iterator["Check"]:
     """Leaves out each check that depends on one that failed."""
-    from table_sync.workers import doctor as checks
+    from dagster_project.deployment.sensor_switches import check_sensor, sensors_off
+    from table_sync.workers.doctor import attempt, check_installation
 
-    yield (settings := checks.attempt("settings", _check_settings))
-    yield (driver := checks.attempt("driver", _check_driver))
-    if not settings.ok:
+    yield (readable := attempt("settings", _check_settings))
+    yield (driver := attempt("driver", _check_driver))
+    if not readable.ok:
         return
-    with closing(load_settings().databases()) as databases:
-        source = driver
-        if driver.ok:
-            yield (source := checks.attempt("source", lambda: checks.check_source(databases)))
-        yield (target := checks.attempt("target", lambda: checks.check_target(databases.target)))
-        if target.ok:
-            yield checks.attempt("rights", lambda: checks.check_rights(databases.target))
-            yield (
-                migrations := checks.attempt("migrations", lambda: checks.check_migrations(databases.target))
-            )
-            if source.ok and migrations.ok:
-                yield from checks.check_workers(databases)
+    settings = load_settings()
+    with closing(settings.databases()) as databases:
+        yield from check_installation(databases, has_driver=driver.ok)
+    for sensor in sensors_off(settings):
+        yield attempt(f"sensor {sensor}", partial(check_sensor, settings, sensor))
 
 
 def _check_settings() -> str:
@@ -70,7 +65,7 @@ def _check_settings() -> str:
     settings.databases().require_source()
     if settings.source_timezone:
         find_zone(settings.source_timezone)
-    return f"Both URLs can be read. The home folder is {settings.home}."
+    return f"The URLs can be read. The home folder is {settings.home}."
 
 
 def _check_driver() -> str:

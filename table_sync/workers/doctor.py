@@ -14,6 +14,7 @@ from table_sync.planning.databases import Databases
 from table_sync.planning.pairing import index_advice
 from table_sync.planning.sides import Sides, both_sides
 from table_sync.registry.gate import head_revision, require_open_gate
+from table_sync.registry.read_only import require_writable
 from table_sync.registry.workers import list_workers
 from table_sync.source.catalog import server_version
 from table_sync.target import catalog
@@ -34,12 +35,32 @@ def attempt(name: str, check: Callable[[], str]) -> Check:
         return Check(check=name, ok=False, detail=str(error), remedies=error.remedies)
 
 
-def check_source(databases: Databases) -> str:
-    with databases.source.session(None) as session:
+def check_installation(databases: Databases, *, has_driver: bool = True) -> Iterator[Check]:
+    """Leaves out each check that depends on one that failed. Tries every login, also one that was just refused."""
+    databases.end_login_pauses()
+    down = set()
+    for server in databases.source_names if has_driver else []:
+        yield (source := attempt(f"source {server}".strip(), partial(check_source, databases, server)))
+        down |= set() if source.ok else {server}
+    engine = databases.target
+    yield (target := attempt("target", partial(check_target, engine)))
+    if not target.ok:
+        return
+    yield attempt("rights", partial(check_rights, engine))
+    yield (migrations := attempt("migrations", partial(check_migrations, engine)))
+    if migrations.ok and has_driver:
+        workers = [worker for worker in list_workers(engine) if worker.source_server not in down]
+        for worker in workers:
+            yield attempt(f"worker {worker.id}", partial(_check_worker, databases, worker))
+
+
+def check_source(databases: Databases, server: str = "") -> str:
+    with databases.source_of(server).session(None) as session:
         return f"Connected to {server_version(session)}."
 
 
 def check_target(engine: sa.Engine) -> str:
+    require_writable(engine)
     with engine.connect() as connection:
         role = catalog.read_role(connection)
     return f"Connected to Postgres {role.server_version} as {role.name}."
@@ -60,11 +81,6 @@ def check_rights(engine: sa.Engine) -> str:
 def check_migrations(engine: sa.Engine) -> str:
     require_open_gate(engine)
     return f"The schema rowferry is at head ({head_revision()})."
-
-
-def check_workers(databases: Databases) -> Iterator[Check]:
-    for worker in list_workers(databases.target):
-        yield attempt(f"worker {worker.id}", partial(_check_worker, databases, worker))
 
 
 def advice_for(databases: Databases, worker: Worker) -> list[str]:

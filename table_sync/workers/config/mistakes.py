@@ -36,7 +36,10 @@ class Mistakes:
         advice = [_as_key(each) for each in error.remedies if each.setting]
         self._remedies += [each for each in error.remedies if not each.setting]
         key = [KEY_OF_SETTING.get(setting, setting)] if setting else []
-        self.add((*place, *key), " ".join([*([f"{subject}:"] if subject else []), str(error), *advice]))
+        # A table's option may be one that its database gives.
+        place = next((each for each in ((*place, *key), (*place[:2], *key)) if each in self.lines), place)
+        is_named = subject.rpartition(":")[2] in str(error)
+        self.add(place, " ".join([*([] if is_named else [f"{subject}:"]), str(error), *advice]))
 
     def refuse_any(self) -> None:
         found = sorted(dict.fromkeys(self._found), key=lambda each: each[0])

@@ -1,5 +1,6 @@
 """The everyday commands: their output, their exit codes, and what bad input does."""
 
+import re
 import socket
 import subprocess
 import sys
@@ -9,6 +10,8 @@ import pytest
 
 from table_sync.model.errors import Refused
 from table_sync.model.written import parse_interval
+from table_sync.registry.leases import leased
+from tests.table_sync.moving import done
 
 ROWFERRY = Path(sys.executable).with_name("rowferry")
 
@@ -135,6 +138,57 @@ def test_doctor_passes_a_sound_installation_and_gives_a_remedy_for_each_fault(
     assert rowferry("list").code == 2
     assert rowferry("migrate", "--json").json["changed"] is True
     assert rowferry("list", "--json").json == []
+
+
+def test_pause_and_resume_take_every_worker_that_is_not_cut_over(source, target, rowferry):
+    for name in "ABC":
+        source.execute(f"CREATE TABLE {name} (Id int PRIMARY KEY)")
+        done(rowferry("add", name, "--create"))
+    target.execute(
+        "UPDATE rowferry.db_migration_workers SET sealed_at = now(), worker_enabled = false WHERE id = 3"
+    )
+    enabled = "SELECT array_agg(worker_enabled ORDER BY id) FROM rowferry.db_migration_workers"
+
+    assert [worker["id"] for worker in done(rowferry("pause", "--all", "--json")).json] == [1, 2]
+    assert target.value(enabled) == [False, False, False]
+    assert rowferry("resume", "A", "Nothing").code == 2
+    assert target.value(enabled) == [False, False, False]
+    done(rowferry("resume", "--all"))
+    assert target.value(enabled) == [True, True, False]
+
+
+def test_list_shows_a_first_load_then_changes_and_freshness(orders, source, target, databases, rowferry):
+    done(rowferry("add", "Order Details", "--mode", "mirror"))
+    assert "never" in rowferry("list").out
+    with leased(databases.target, 1, None):
+        assert "loading" in rowferry("list").out
+    done(rowferry("sync", 1))
+    source.execute(
+        "UPDATE [Order Details] SET Note = N'new' WHERE OrderId < 3; DELETE [Order Details] WHERE OrderId = 5"
+    )
+    done(rowferry("sync", 1))
+
+    shown = rowferry("list").out
+
+    assert "2 updated, 1 deleted" in shown
+    assert re.search(r"up to date \d+ s ago", shown), shown
+    done(rowferry("edit", 1, "--skip-columns", "Note"))
+    assert "up to date" not in rowferry("list").out
+
+
+def test_list_and_doctor_say_when_the_target_is_read_only(orders, target, rowferry):
+    done(rowferry("add", "Order Details"))
+    done(rowferry("sync", 1))
+    target.execute(f"ALTER DATABASE {target.database} SET default_transaction_read_only = on")
+
+    listed, doctor = rowferry("list"), rowferry("doctor")
+
+    assert "read-only" in listed.err
+    assert "stopped" in listed.out
+    assert not re.search(" ok |up to date", listed.out), listed.out
+    assert doctor.code == 1
+    assert "read-only" in doctor.out
+    assert "read-only" in rowferry("pause", 1).err
 
 
 def test_names_cannot_act_on_the_terminal(target, rowferry):
