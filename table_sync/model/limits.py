@@ -9,6 +9,7 @@ class Limits:
     batch_rows: int = 50_000
     # A mirror reads a whole range's marks again for one changed row, so its ranges are smaller.
     mirror_batch_rows: int = 10_000
+    snapshot_bucket_rows: int = 10_000
     batch_bytes: int = 8 * 2**20
     target_page_rows: int = 250_000
     rows_per_delete: int = 500

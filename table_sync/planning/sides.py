@@ -16,6 +16,7 @@ from table_sync.model.workers import WorkerSettings
 from table_sync.planning.databases import Databases
 from table_sync.planning.pairing import key_plan, make_plan
 from table_sync.source import catalog as source_catalog
+from table_sync.source.keyless import KeylessReader
 from table_sync.source.queries import Selection
 from table_sync.source.reader import Reader, min_active_rowversion
 from table_sync.source.server import Session
@@ -35,6 +36,10 @@ class Sides:
     @cached_property
     def reader(self) -> Reader:
         return Reader(self.session, Selection.of(self.plan), self.limits.batch_bytes)
+
+    @cached_property
+    def keyless(self) -> KeylessReader:
+        return KeylessReader(self.session, Selection.of(self.plan), self.limits.batch_bytes)
 
     @cached_property
     def target(self) -> TargetKeys:

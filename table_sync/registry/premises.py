@@ -14,19 +14,24 @@ from table_sync.registry.tables.record import key_ranges
 
 @dataclass(frozen=True)
 class Conversion:
-    """The settings that decided the delivered values."""
+    """The settings that decided the delivered rows and their values."""
 
     zone: str | None
     dst: Dst | None
     strip_nul: bool
-    # By source column, the target column's name and declared type.
+    # By source column, the target column's name, type, declared type and type for a cast.
     columns: dict[str, list[str]] = field(default_factory=dict)
+    row_filter: str | None = None
 
     @staticmethod
     def of(plan: Plan) -> "Conversion":
         choices = plan.choices
-        columns = {pair.source.name: [pair.target.name, pair.target.declared] for pair in plan.pairs}
-        return Conversion(choices.zone.key if choices.zone else None, choices.dst, choices.strip_nul, columns)
+        columns = {
+            pair.source.name: [pair.target.name, pair.target.type, pair.target.declared, pair.target.cast]
+            for pair in plan.pairs
+        }
+        zone = choices.zone.key if choices.zone else None
+        return Conversion(zone, choices.dst, choices.strip_nul, columns, plan.settings.row_filter)
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,9 @@ class Survey:
             key_ranges.add_range(connection, worker_id, span, **values)
         record = Record(plan.basis, plan.source_columns)
         key_ranges.write_record(connection, worker_id, record)
-        premises = Premises(conversion=Conversion.of(plan), adopting_up_to=self.unfinished_up_to)
+        premises = Premises(
+            plan.source.origin, conversion=Conversion.of(plan), adopting_up_to=self.unfinished_up_to
+        )
         write_premises(connection, worker_id, premises)
         return record
 

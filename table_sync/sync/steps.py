@@ -11,6 +11,7 @@ from table_sync.registry.leases import Lease
 from table_sync.sync.adoption import adopt_rest
 from table_sync.sync.continuity.conversion import follow_settings
 from table_sync.sync.continuity.lost_rows import follow_target
+from table_sync.sync.continuity.origin import follow_source
 from table_sync.sync.continuity.reseeding import refuse_shrunk_source, refuse_while_reseeded
 from table_sync.sync.counting import move_key_sequences
 from table_sync.sync.follow.following import Following
@@ -44,8 +45,9 @@ class Steps:
 
         at_start, ranges = follow_target(sides, recorder, options)
         self.first_sight = self.first_sight or at_start
+        record, ranges = follow_source(sides, recorder, record, ranges, is_new=options.new_source)
         record = refuse_while_reseeded(sides, recorder, record, ranges, is_allowed=is_allowed)
-        follow_settings(sides, recorder, ranges)
+        ranges = follow_settings(sides, recorder, ranges)
 
         following = Following(self.databases, sides, recorder, tally, options)
         following.ask_what_changed(record, ranges)

@@ -29,7 +29,8 @@ class TargetNow:
 
 
 def look_at(target: TargetKeys) -> TargetNow:
-    files, highest = _FILES.format(oid=target.plan.target.oid), target.highest()
+    files = _FILES.format(oid=target.plan.target.oid)
+    highest = target.highest() if target.plan.key else None
     [row] = target.rows(f"SELECT NOT EXISTS (SELECT FROM {target.table}), coalesce(({files}), '')")
     return TargetNow(highest, *row)
 

@@ -62,6 +62,11 @@ def writing(connection: sa.Connection) -> Iterator[Cursor]:
         yield opened
 
 
+def keep_so_far(opened: Cursor) -> None:
+    """Lets the transaction take a further call of `insert_rows`."""
+    opened.execute(b"RELEASE SAVEPOINT untouched; SAVEPOINT untouched")
+
+
 def insert_rows(
     opened: Cursor,
     plan: Plan,
@@ -178,7 +183,9 @@ class _Way:
 
 
 def _insert_staged(stage: Stage, singly: bool) -> Outcome:
-    if merging := stage.plan.merging_key_part:
+    if not stage.plan.key:
+        collisions = []
+    elif merging := stage.plan.merging_key_part:
         # An equal row may be another source row's copy.
         collisions = _take_held(stage, {merging: "true"}, "true", _MERGED)
     else:
@@ -191,7 +198,7 @@ def _insert_staged(stage: Stage, singly: bool) -> Outcome:
     set_aside = []
     if singly:
         # A trigger that routes rows into child tables reports none as written.
-        is_absent = f"NOT {stage.row_is_held}"
+        is_absent = f"NOT {stage.row_is_held}" if stage.plan.key else "true"
         set_aside = stage.one_by_one(f"{insert} WHERE s.n = rowferry_row", was_dropped=is_absent)
     elif waiting and stage.run(f"{insert} ORDER BY s.n").rowcount < waiting:
         raise _RowsDropped

@@ -1,6 +1,8 @@
 """Brings delivered rows in line when a setting that decides their values has changed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+
+import pyarrow as pa
 
 from table_sync.model.columns import Family
 from table_sync.model.errors import RowferryError
@@ -16,36 +18,42 @@ from table_sync.target.writer import writing
 from table_sync.target.zones import move_instants
 
 
-def follow_settings(sides: Sides, recorder: Recorder, ranges: list[KeyRange]) -> None:
-    """Marks the columns to be read again. The check of the ranges then does that, over as many passes as it takes."""
+def follow_settings(sides: Sides, recorder: Recorder, ranges: list[KeyRange]) -> list[KeyRange]:
+    """Marks what has to be read again. The check of the ranges does that, over as many passes as it takes."""
     plan, before, now = sides.plan, recorder.premises.conversion, Conversion.of(sides.plan)
     if before == now:
-        return
+        return ranges
     has_rows = any(each.delivered_count for each in ranges)
     changed = changed_pairs(plan, before) if before and has_rows else []
-    for pair in changed:
-        if pair in plan.key:
-            raise RowferryError(
-                f"The new settings of this worker change the key {pair.source.name} of rows that are in "
-                f"{plan.target.name} already. Put the old settings back, or empty the table to copy it afresh."
-            )
-    zoned = [pair for pair in changed if pair.needs_zone]
-    with writing(recorder.connection) as cursor:
-        # An append-mode target keeps rows that the source has purged, and those can't be read again.
+    if key := [pair for pair in changed if pair in plan.key]:
+        raise RowferryError(
+            f"The new settings of this worker change the key {key[0].source.name} of rows that are in "
+            f"{plan.target.name} already. Put the old settings back, or empty the table to copy it afresh."
+        )
+    connection, worker_id = recorder.connection, recorder.worker_id
+    with writing(connection) as cursor:
+        zoned = [pair for pair in changed if pair.needs_zone]
         if zoned and not plan.is_mirror and before and before.zone and now.zone and before.zone != now.zone:
-            for each in ranges:
-                purged = key_ranges.read_contents(recorder.connection, each.id).delivered
-                for listing in sides.reader.listings(each.span, sides.range_rows):
-                    purged = without(purged, listing[KEY])
-                if len(purged):
-                    move_instants(cursor, plan, purged[KEY], zoned, before.zone, now.zone)
-                recorder.lease.renew(recorder.connection)
+            for purged in _purged_keys(sides, recorder, ranges):
+                move_instants(cursor, plan, purged, zoned, before.zone, now.zone)
         if changed:
-            key_ranges.mark_unfilled(
-                recorder.connection, recorder.worker_id, [p.source.name for p in changed]
-            )
+            key_ranges.mark_unfilled(connection, worker_id, [pair.source.name for pair in changed])
+        if before and before.row_filter != now.row_filter:
+            key_ranges.mark_unchecked(connection, worker_id)
         recorder.change_premises(conversion=now)
+        recorder.lease.renew(connection)
+    return recorder.read_ranges()
+
+
+def _purged_keys(sides: Sides, recorder: Recorder, ranges: list[KeyRange]) -> Iterator[pa.Array]:
+    """An append-mode target keeps rows that the source has deleted, and those can't be read again."""
+    for each in ranges:
         recorder.lease.renew(recorder.connection)
+        purged = key_ranges.read_contents(recorder.connection, each.id).delivered
+        for listing in sides.reader.listings(each.span, sides.range_rows):
+            purged = without(purged, listing[KEY])
+        if len(purged):
+            yield purged[KEY]
 
 
 def changed_pairs(plan: Plan, before: Conversion) -> Sequence[Pair]:

@@ -7,7 +7,7 @@ from table_sync.model.keys import Key, Span
 from table_sync.model.remedies import by_action
 from table_sync.planning.sides import Sides
 from table_sync.registry import key_ranges
-from table_sync.registry.key_ranges import KeyRange, Record
+from table_sync.registry.key_ranges import NEVER, KeyRange, Record
 from table_sync.sync.state.recorder import Recorder
 from table_sync.target.comparer import compare
 
@@ -72,6 +72,8 @@ def _has_shrunk(sides: Sides, ranges: list[KeyRange], ceiling: Key | None) -> bo
         if from_key is None
         else min(each.source_count, max(0, int(each.high) - from_key + 1))
         for each in ranges
+        # Or under another filter.
+        if not (sides.plan.settings.row_filter and each.checked_at == NEVER)
     )
     half = min((known + 1) // 2, sides.limits.rows_counted_every_pass)
     return half > 0 and sides.reader.count_page(Span(), half)[0] < half

@@ -44,14 +44,17 @@ class Parents:
         self._found: list[_Collisions] | None = None
         self._lock = threading.Lock()
 
-    def waiting(self, sides: Sides, batch: pa.RecordBatch) -> list[SetAsideAt]:
-        """Call it outside any transaction."""
+    def look(self, sides: Sides) -> list[_Collisions]:
+        """The first call of this or of `waiting` must come outside any transaction."""
         with self._lock:
             if self._found is None:
                 self._found = list(self._collisions(sides))
+            return self._found
+
+    def waiting(self, sides: Sides, batch: pa.RecordBatch) -> list[SetAsideAt]:
         names = [column.name for column in sides.plan.source_columns]
         rows: dict[int, SetAsideAt] = {}
-        for each in self._found:
+        for each in self.look(sides):
             wanted = join_parts(
                 [as_text(batch.column(FIRST_VALUE + names.index(name))) for name in each.columns]
             )

@@ -54,6 +54,10 @@ class Tally:
                 )
                 self.on_progress(Progress(rows=self.rows_written, fraction=share))
 
+    def show_uncommitted(self, rows: int) -> None:
+        if self.on_progress is not None:
+            self.on_progress(Progress(rows=rows))
+
     def add_batch(self, outcome: Outcome, *, is_retry: bool = False, **counts: int) -> None:
         self.add(
             batches=1,
