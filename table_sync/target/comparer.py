@@ -35,9 +35,12 @@ def compare(target: TargetKeys, batch: pa.RecordBatch) -> Comparison:
         with staged(opened, plan, plan.pairs, ready.rows) as stage:
             unfit = [aside.position for aside in (*ready.set_aside, *stage.drop_unparsable())]
             [(missing, different, packed)] = stage.run(
-                f"SELECT array_agg(s.n) FILTER (WHERE {is_absent}), "
-                f"array_agg(DISTINCT s.n) FILTER (WHERE NOT {is_absent} AND {stage.any_differs(plan.pairs)}), "
-                f"string_agg({both}, '') FILTER (WHERE NOT {is_absent}) FROM {stage.joined('LEFT JOIN')}"
+                "SELECT array_agg(n) FILTER (WHERE is_absent), "
+                "array_agg(DISTINCT n) FILTER (WHERE differs AND NOT is_absent), "
+                "string_agg(packed, '') FILTER (WHERE NOT is_absent) "
+                f"FROM (SELECT s.n, {is_absent} AS is_absent, {stage.any_differs(plan.pairs)} AS differs, "
+                # Without OFFSET 0, the columns of both tables make up one row, which may have only 1,664.
+                f"{both} AS packed FROM {stage.joined('LEFT JOIN')} OFFSET 0) AS looked_up"
             )
     missing, different = missing or [], different or []
     held, identities = integers(packed).reshape(-1, 2).T

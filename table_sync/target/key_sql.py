@@ -11,6 +11,9 @@ from table_sync.model.keys import Span
 from table_sync.model.plan import Plan
 from table_sync.target.ddl import quote
 
+# Names one version of one row, whatever its key.
+ADDRESS = "concat_ws(' ', t.tableoid, t.ctid, t.xmin)"
+
 
 @dataclass(frozen=True)
 class KeySql(ABC):
@@ -24,6 +27,11 @@ class KeySql(ABC):
     def texts(self) -> str:
         # As JSON, a value's text doesn't depend on DateStyle.
         return ", ".join(f"to_json(t.{quote(name)}) #>> '{{}}'" for name in self.plan.target_key)
+
+    @property
+    def wanted(self) -> str:
+        """Holds for the rows that are compared: all but those below the key that copying starts from."""
+        return f"({self.within(Span())}) IS NOT FALSE"
 
     @property
     @abstractmethod
