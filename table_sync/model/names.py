@@ -1,8 +1,9 @@
 """Names as people type them, and how names on the two sides find each other."""
 
+import itertools
 import re
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable, Sequence
 
 from table_sync.model.errors import Refused
 
@@ -65,7 +66,8 @@ def match_stored_name(
 ) -> str | None:
     """Like `match_name`, among Postgres's names: a name that is too long for it also matches its short forms."""
     names = list(candidates)
-    spellings = (wanted, created_name(wanted), _cut(wanted, NAME_BYTES), _cut(snake_case(wanted), NAME_BYTES))
+    created = (created_name(wanted), created_name(wanted, "keep"))
+    spellings = (wanted, *created, _cut(wanted, NAME_BYTES), _cut(snake_case(wanted), NAME_BYTES))
     return next(filter(None, (match_name(spelling, names, kind, field) for spelling in spellings)), None)
 
 
@@ -80,12 +82,36 @@ def snake_case(name: str) -> str:
     return re.sub(r"\s+", "_", "".join(letters).strip()).lower()
 
 
-def created_name(name: str) -> str:
+def created_name(name: str, style: str = "snake") -> str:
     """What rowferry calls a table or column that it creates. Long names stay distinct."""
-    snake = snake_case(name)
-    if len(snake.encode()) <= NAME_BYTES:
-        return f"{snake}_" if snake in _SYSTEM_COLUMNS else snake
-    return f"{_cut(snake, NAME_BYTES - 9)}_{zlib.crc32(name.lower().encode()):08x}"
+    spelled = name if style == "keep" else snake_case(name)
+    if len(spelled.encode()) <= NAME_BYTES:
+        return f"{spelled}_" if spelled in _SYSTEM_COLUMNS else spelled
+    return f"{_cut(spelled, NAME_BYTES - 9)}_{zlib.crc32(name.lower().encode()):08x}"
+
+
+def suffixed(name: str, suffix: str) -> str:
+    """Shortens the name, never the suffix, to fit Postgres."""
+    room = NAME_BYTES - len(suffix.encode())
+    if len(name.encode()) > room:
+        name = f"{_cut(name, room - 9)}_{zlib.crc32(name.encode()):08x}"
+    return name + suffix
+
+
+def free_name(choices: Sequence[str], taken: Container[str]) -> str:
+    """The first choice that isn't taken, or else the last one with a number."""
+    numbered = (suffixed(choices[-1], f"_{number}") for number in itertools.count(2))
+    return next(name for name in itertools.chain(choices, numbered) if name not in taken)
+
+
+def checked_column_name(name: str) -> str:
+    if not name.strip() or "\0" in name or name in _SYSTEM_COLUMNS:
+        raise Refused(f"Postgres can't call a column {name!r}. Choose another name.", "column_names")
+    if len(name.encode()) > NAME_BYTES:
+        raise Refused(
+            f"Postgres would cut the name {name} to {NAME_BYTES} bytes. Choose a shorter one.", "column_names"
+        )
+    return name
 
 
 def _cut(name: str, size: int) -> str:

@@ -7,6 +7,10 @@ from table_sync.model.columns import Family, SourceColumn, TargetColumn
 from table_sync.model.workers import Dst
 
 MICROSECOND_DIGITS = 6
+_PART_COMMENTS = {
+    "offset": "Added by rowferry: the offset from UTC, in minutes, of ",
+    "ns": "Added by rowferry: the nanoseconds beyond the last microsecond of ",
+}
 
 
 @dataclass(frozen=True)
@@ -44,14 +48,23 @@ class Pair:
         """What the target's type has no room for."""
         if self.target.family not in (Family.TIME, Family.TIMESTAMP, Family.INSTANT):
             return ()
-        return tuple(
-            SourceColumn(f"{self.source.name} ({part})", "smallint")
-            for part, is_there in (
-                ("offset", self.source.family is Family.INSTANT),
-                ("ns", self.source.scale > MICROSECOND_DIGITS),
-            )
-            if is_there
-        )
+        name = self.source.name
+        offset = SourceColumn(f"{name} (offset)", "smallint", part_of=name, part="offset")
+        nanoseconds = SourceColumn(f"{name} (ns)", "smallint", part_of=name, part="ns")
+        has = {
+            offset: self.source.family is Family.INSTANT,
+            nanoseconds: self.source.scale > MICROSECOND_DIGITS,
+        }
+        return tuple(part for part, is_there in has.items() if is_there)
+
+
+def comment_on(part: SourceColumn) -> str:
+    """Tells people what the part's column holds, and tells rowferry that the column is its own."""
+    return f"{_PART_COMMENTS[part.part or '']}{part.part_of}"
+
+
+def holds_a_part(column: TargetColumn) -> bool:
+    return (column.comment or "").startswith(tuple(_PART_COMMENTS.values()))
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from table_sync.model.columns import Family, SourceColumn, SourceTable, TargetTable
-from table_sync.model.key_kinds import KeyKind, kind_of
+from table_sync.model.key_kinds import KeyKind, NumberKey, kind_of
 from table_sync.model.keys import Marks
 from table_sync.model.pairs import MICROSECOND_DIGITS, Choices, Pair
 from table_sync.model.workers import WorkerSettings
@@ -35,6 +35,8 @@ class Plan:
 
     @cached_property
     def key_kind(self) -> KeyKind:
+        if self.is_snapshot:
+            return NumberKey(())
         return kind_of(self.key, is_mirror=self.is_mirror)
 
     @property

@@ -19,8 +19,10 @@ Kind = Literal[
     "procedure",
     "function",
     "trigger",
-    # These three are settings of a column or a table, and no object of their own in the source.
+    # The rest are traits of a column or a table, and no objects of their own in the source.
+    "table",
     "text",
+    "range",
     "rowversion",
     "comment",
 ]
@@ -57,10 +59,10 @@ class SchemaObject(Report):
 
 class SchemaOutcome(Report):
     # Those that ran or, in a dry run, would.
-    statements: list[str] = []
+    statements: list[str]
     # Those that wait for the seal.
-    at_cutover: list[str] = []
-    objects: list[SchemaObject] = []
+    at_cutover: list[str]
+    objects: list[SchemaObject]
 
 
 class SequenceValue(Report):

@@ -5,13 +5,21 @@ from collections.abc import Sequence
 from table_sync.model.columns import SourceColumn, SourceTable, TargetColumn, TargetTable
 from table_sync.model.errors import Refused
 from table_sync.model.keys import Marks
-from table_sync.model.names import created_name, display_list, match_name, match_stored_name, split_list
-from table_sync.model.pairs import Choices, Pair
+from table_sync.model.names import display_list, split_list
+from table_sync.model.pairs import Choices, Pair, comment_on
 from table_sync.model.plan import Plan
 from table_sync.model.remedies import MIRROR_IT, NAME_A_KEY, SKIP_COLUMN, by_setting, by_statement
 from table_sync.model.workers import WorkerSettings
+from table_sync.planning.partners import (
+    checked_column_settings,
+    chosen_type,
+    names_to_add,
+    partners,
+    source_column,
+    wanted_columns,
+)
 from table_sync.target import ddl
-from table_sync.values.fit import can_fit, created_type
+from table_sync.values.fit import can_fit, created_type, is_padded
 from table_sync.values.times import find_zone
 
 _NEVER_KEYS = ("real", "float", "sql_variant", "hierarchyid", "rowversion")
@@ -28,6 +36,7 @@ def make_plan(
     zone_name = settings.source_timezone or default_zone
     _refuse_obscured(source, pairs)
     for pair in pairs:
+        _check_chosen_type(settings, pair, target)
         _check_fit(pair, target, has_zone=bool(zone_name))
     marks = Marks.NONE
     if settings.mode == "snapshot":
@@ -36,14 +45,15 @@ def make_plan(
         # A view's rowversion follows only one of its tables.
         has_rowversion = not source.is_view and any(column.type == "rowversion" for column in source.columns)
         marks = Marks.ROWVERSION if has_rowversion else Marks.DIGEST
-    choices = Choices(find_zone(zone_name) if zone_name else None, settings.dst, settings.strip_nul)
+    parts, watched = _time_parts(settings, pairs, target)
+    choices = Choices(find_zone(zone_name) if zone_name else None, settings.dst, settings.strip_nul, watched)
     generated = tuple(
         pair for pair in found if pair.target.is_generated and _can_compare(pair, source, choices)
     )
     looked_at = {pair.source for pair in pairs + generated}
     skipped = tuple(column.name for column in source.columns if column not in looked_at)
     key_pairs = tuple(_key_pair(column, pairs) for column in key)
-    plan = Plan(settings, source, target, pairs, key_pairs, choices, marks, generated, skipped)
+    plan = Plan(settings, source, target, pairs + parts, key_pairs, choices, marks, generated, skipped)
     _check_key(plan)
     return plan
 
@@ -52,7 +62,11 @@ def key_plan(settings: WorkerSettings, source: SourceTable, target: TargetTable)
     """Enough to count and to find maxima, also while another column doesn't fit."""
     _refuse_hidden_rows(target)
     key = source_key(settings, source)
-    found = [Pair(column, partner) for column, partner in partners(key, target).items() if partner]
+    # Beside the others, since they may have taken a name that resembles the key's.
+    columns = wanted_columns(settings, source) if settings.target_created else key
+    found = [
+        _pair(settings, c, partner) for c, partner in partners(columns, target, settings).items() if partner
+    ]
     pairs = tuple(_key_pair(column, found) for column in key)
     plan = Plan(settings, source, target, pairs, pairs, Choices(), Marks.NONE)
     _check_key(plan)
@@ -84,43 +98,6 @@ def source_key(settings: WorkerSettings, source: SourceTable) -> tuple[SourceCol
     return key
 
 
-def source_column(source: SourceTable, name: str, field: str) -> SourceColumn:
-    found = match_name(name, (column.name for column in source.columns), "column", field)
-    if found is None:
-        known = display_list(column.name for column in source.columns)
-        raise Refused(f"{source} has no column {name}. Its columns are {known}.", field)
-    return source.column(found)
-
-
-def wanted_columns(settings: WorkerSettings, source: SourceTable) -> list[SourceColumn]:
-    names = [column.name for column in source.columns]
-    skipped = {match_name(name, names, "column", "skip_columns") for name in settings.skip_columns}
-    return [column for column in source.columns if column.name not in skipped]
-
-
-def partners(columns: Sequence[SourceColumn], target: TargetTable) -> dict[SourceColumn, TargetColumn | None]:
-    by_name = {column.name: column for column in target.columns}
-    exact = {column.name for column in columns if column.name in by_name}
-    free = [name for name in by_name if name not in exact]
-    taken: dict[str, SourceColumn] = {}
-    for column in columns:
-        name = (
-            column.name
-            if column.name in exact
-            else match_stored_name(column.name, free, "column", "target_table")
-        )
-        if name in taken:
-            raise Refused(
-                f"The source columns {taken[name].name} and {column.name} both match {name} in {target.name}. "
-                "Give each a target column of its exact name.",
-                "skip_columns",
-                by_setting("To leave one out", "skip_columns"),
-            )
-        if name is not None:
-            taken[name] = column
-    return dict.fromkeys(columns) | {column: by_name[name] for name, column in taken.items()}
-
-
 def _refuse_hidden_rows(target: TargetTable) -> None:
     if target.hides_rows:
         raise Refused(
@@ -138,9 +115,11 @@ def _refuse_obscured(source: SourceTable, pairs: Sequence[Pair]) -> None:
 
 
 def _pairs(settings: WorkerSettings, source: SourceTable, target: TargetTable) -> tuple[Pair, ...]:
-    found = partners(wanted_columns(settings, source), target)
+    columns = wanted_columns(settings, source)
+    found = partners(columns, target, settings)
     if lacking := [column for column, partner in found.items() if partner is None]:
-        additions = {created_name(column.name): created_type(column) for column in lacking}
+        names = names_to_add(settings, columns, lacking, target)
+        additions = {names[c]: chosen_type(settings, c) or created_type(c) for c in lacking}
         raise Refused(
             f"{target.name} has no column for {display_list(column.name for column in lacking)} of {source}.",
             "skip_columns",
@@ -154,7 +133,37 @@ def _pairs(settings: WorkerSettings, source: SourceTable, target: TargetTable) -
                 f"the source. Give it a default, or run: {ddl.allow_nulls(target.name, column.name)}",
                 "target_table",
             )
-    return tuple(Pair(column, partner) for column, partner in found.items() if partner)
+    return tuple(_pair(settings, column, partner) for column, partner in found.items() if partner)
+
+
+def _pair(settings: WorkerSettings, column: SourceColumn, partner: TargetColumn) -> Pair:
+    """An own table is known by its checks too, so its padding stays off under a worker that is added again."""
+    is_own = settings.target_created or partner.type_check is not None
+    return Pair(column, partner, is_own and is_padded(column) and partner.type == "citext")
+
+
+def _time_parts(
+    settings: WorkerSettings, pairs: Sequence[Pair], target: TargetTable
+) -> tuple[tuple[Pair, ...], tuple[SourceColumn, ...]]:
+    """Those that have a column, and those that get one once a value needs it."""
+    by_comment = {column.comment.casefold(): column for column in target.columns if column.comment}
+    found = {part: by_comment.get(comment_on(part).casefold()) for pair in pairs for part in pair.time_parts}
+    is_watching = settings.target_created and settings.times == "keep"
+    return (
+        tuple(Pair(part, partner) for part, partner in found.items() if partner),
+        tuple(part for part, partner in found.items() if is_watching and not partner),
+    )
+
+
+def _check_chosen_type(settings: WorkerSettings, pair: Pair, table: TargetTable) -> None:
+    wanted, target = chosen_type(settings, pair.source), pair.target
+    if wanted and wanted not in (target.declared, target.type):
+        raise Refused(
+            f"The column {target.name} of {table.name} is {target.declared}, and the worker asks for {wanted}.",
+            "column_types",
+            by_statement("To change the column", ddl.change_type(table.name, target, wanted)),
+            by_setting("To ask for another type", "column_types"),
+        )
 
 
 def _can_compare(pair: Pair, source: SourceTable, choices: Choices) -> bool:
@@ -216,6 +225,7 @@ def with_source_names(settings: WorkerSettings, source: SourceTable) -> WorkerSe
             "source_table": source.name.table,
             "pk_column": key[0] if len(key) == 1 else display_list(key),
             "skip_columns": tuple(skipped),
+            **checked_column_settings(settings, source),
         }
     )
 

@@ -1,22 +1,27 @@
 """The target table that rowferry makes for a source table."""
 
+from dataclasses import replace
+
 import sqlalchemy as sa
 
-from table_sync.model.columns import Family, SourceTable, TableName
+from table_sync.model.columns import SourceColumn, SourceTable, TableName
 from table_sync.model.errors import Refused
 from table_sync.model.names import NAME_BYTES, created_name
-from table_sync.model.remedies import by_setting
 from table_sync.model.workers import WorkerSettings
-from table_sync.planning.pairing import source_key, wanted_columns
+from table_sync.planning.pairing import source_key
+from table_sync.planning.partners import chosen_type, created_names, wanted_columns
 from table_sync.registry.tables.columns import SCHEMA
 from table_sync.target import ddl
-from table_sync.target.schema import api_roles, has_schema
-from table_sync.values.fit import created_type
+from table_sync.target.facts import read_facts
+from table_sync.values.fit import created_type, ignores_case, is_padded
+
+_IDENTITY_TYPES = ("smallint", "integer", "bigint")
 
 
 def name_to_create(settings: WorkerSettings, source: SourceTable, *, keeps_name: bool) -> TableName:
     name = TableName(
-        settings.target_schema, settings.target_table if keeps_name else created_name(source.name.table)
+        settings.target_schema,
+        settings.target_table if keeps_name else created_name(source.name.table, settings.names),
     )
     for part, field in ((name.schema, "target_schema"), (name.table, "target_table")):
         if len(part.encode()) > NAME_BYTES:
@@ -31,32 +36,55 @@ def name_to_create(settings: WorkerSettings, source: SourceTable, *, keeps_name:
 def creation_statements(
     connection: sa.Connection, settings: WorkerSettings, source: SourceTable, name: TableName
 ) -> list[str]:
-    key = source_key(settings, source)
-    names: dict[str, str] = {}
-    columns = []
-    for column in wanted_columns(settings, source):
-        new_name = created_name(column.name)
-        if (first := names.setdefault(new_name, column.name)) != column.name:
-            raise Refused(
-                f"The columns {first} and {column.name} of {source} would both become {new_name}. "
-                "Create the table yourself.",
-                "skip_columns",
-                by_setting("To leave one out", "skip_columns"),
-            )
-        is_identity = column.is_identity and column.family is Family.INTEGER
-        columns.append(
-            ddl.NewColumn(new_name, created_type(column), column.nullable and column not in key, is_identity)
-        )
-    if any(column.name not in names.values() for column in key):
-        raise Refused("The key can't be among the skipped columns.", "skip_columns")
+    """The columns and the key. Everything else would slow the load, or needs the rows for its proof."""
+    facts = read_facts(connection)
+    columns = created_columns(settings, source, facts.citext)
     numbering = []
-    for column in wanted_columns(settings, source):
-        if column.is_identity and column.family is not Family.INTEGER:
-            sequence = TableName(name.schema, created_name(f"{name.table}_{column.name}_seq"))
-            numbering = ddl.number_from_sequence(name, created_name(column.name), sequence)
+    for column, new in columns.items():
+        if column.is_identity and not new.is_identity and new.type.startswith("numeric"):
+            sequence = TableName(name.schema, created_name(f"{name.table}_{column.name}_seq", settings.names))
+            numbering = ddl.number_from_sequence(name, new.name, sequence)
+    key = [columns[column].name for column in source_key(settings, source)]
     return [
-        *([] if has_schema(connection, name.schema) else [ddl.create_schema(name.schema)]),
-        ddl.create_table(name, columns, [created_name(column.name) for column in key]),
+        *([] if name.schema in facts.schemas else [ddl.create_schema(name.schema)]),
+        *facts.statements_for(columns.values()),
+        ddl.create_table(name, list(columns.values()), key),
         *numbering,
-        *ddl.keep_private(name, api_roles(connection)),
+        *ddl.keep_private(name, facts.api_roles),
     ]
+
+
+def created_columns(
+    settings: WorkerSettings, source: SourceTable, citext: str | None = "citext"
+) -> dict[SourceColumn, ddl.NewColumn]:
+    """`citext` is the target's spelling of that type, and None where it can't have it."""
+    key = source_key(settings, source)
+    names = created_names(settings, wanted_columns(settings, source))
+    if any(column not in names for column in key):
+        raise Refused("The key can't be among the skipped columns.", "skip_columns")
+    columns = {column: new_column(settings, column, name, citext) for column, name in names.items()}
+    return {
+        column: replace(
+            new,
+            nullable=column.nullable and column not in key,
+            is_identity=column.is_identity and new.type in _IDENTITY_TYPES,
+        )
+        for column, new in columns.items()
+    }
+
+
+def new_column(
+    settings: WorkerSettings, column: SourceColumn, name: str, citext: str | None
+) -> ddl.NewColumn:
+    plain = created_type(column)
+    if chosen := chosen_type(settings, column):
+        if chosen == "citext" and citext is None:
+            raise Refused(
+                f"{column.name} can't be citext: rowferry's role can't install that.", "column_types"
+            )
+        return ddl.NewColumn(name, citext if citext and chosen == "citext" else chosen)
+    if settings.text == "source" and ignores_case(column):
+        return ddl.NewColumn(name, citext, max_length=column.length) if citext else ddl.NewColumn(name, plain)
+    if settings.text == "source" and is_padded(column):
+        return ddl.NewColumn(name, f"char({column.length})")
+    return ddl.NewColumn(name, plain, is_tinyint=column.type == "tinyint")

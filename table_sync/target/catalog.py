@@ -1,6 +1,8 @@
 """What the target's catalogue says."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -8,60 +10,77 @@ from table_sync.model.columns import TableName, TargetColumn, TargetTable
 from table_sync.model.errors import Refused
 from table_sync.model.names import match_name, match_stored_name
 from table_sync.model.remedies import by_setting
+from table_sync.target.ddl import LENGTH_SUFFIX, RANGE_SUFFIX
 
 _USERS_TABLES = """
 SELECT n.nspname, c.relname FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE c.relkind IN ('r', 'p') AND n.nspname NOT IN ('rowferry', 'information_schema') AND n.nspname !~ '^pg_'
 """
 
-# Compared as text: as a name, a long parameter would be cut to 63 bytes and match another table.
-_TABLE = """
-SELECT c.oid, row_security_active(c.oid),
-       EXISTS (SELECT FROM pg_constraint WHERE conrelid = c.oid AND confrelid = c.oid)
-FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-WHERE c.relkind IN ('r', 'p') AND n.nspname = CAST(:schema AS text) AND c.relname = CAST(:table AS text)
-  AND n.nspname NOT IN ('rowferry', 'information_schema') AND n.nspname !~ '^pg_'
-"""
+COLUMN_NAMES = """ARRAY(SELECT attname::text FROM unnest({numbers}) WITH ORDINALITY AS part (number, place)
+                 JOIN pg_attribute ON attrelid = {table} AND attnum = number ORDER BY place)"""
 
 # Follows each domain down to its base type. A sequence may be named by a default without being owned.
-_COLUMNS = """
+_COLUMNS = f"""
 WITH RECURSIVE typed AS (
     SELECT attnum, atttypid AS type_id, atttypmod AS modifier, atthasdef OR attidentity <> '' AS has_default
-    FROM pg_attribute WHERE attrelid = :oid AND attnum > 0 AND NOT attisdropped
+    FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped
     UNION ALL
     SELECT attnum, typbasetype, greatest(modifier, typtypmod), has_default OR typdefault IS NOT NULL
     FROM typed JOIN pg_type ON oid = type_id AND typtype = 'd'
 )
-SELECT a.attname, CASE t.typtype WHEN 'e' THEN 'enum' ELSE t.typname::text END,
-       format_type(a.atttypid, a.atttypmod), format_type(t.oid, -1), modifier, NOT a.attnotnull, has_default,
-       a.attgenerated <> '', a.attidentity <> '',
-       coalesce(pg_get_serial_sequence(a.attrelid::regclass::text, a.attname), (
-           SELECT min(d.refobjid::regclass::text) FROM pg_attrdef f
-           JOIN pg_depend d ON d.classid = 'pg_attrdef'::regclass AND d.objid = f.oid
-           JOIN pg_sequence q ON q.seqrelid = d.refobjid AND d.refclassid = 'pg_class'::regclass
-           WHERE f.adrelid = a.attrelid AND f.adnum = a.attnum)),
-       a.attidentity = 'a', getdatabaseencoding()
+SELECT json_agg(json_build_array(
+    a.attname, CASE t.typtype WHEN 'e' THEN 'enum' ELSE t.typname::text END,
+    format_type(a.atttypid, a.atttypmod), format_type(t.oid, -1),
+    CASE WHEN t.typname = 'citext' THEN coalesce(own.length + 4, -1) ELSE modifier END,
+    NOT a.attnotnull, has_default, a.attgenerated <> '', a.attidentity <> '',
+    CASE WHEN has_default THEN coalesce(pg_get_serial_sequence(c.oid::regclass::text, a.attname), (
+        SELECT min(d.refobjid::regclass::text) FROM pg_attrdef f
+        JOIN pg_depend d ON d.classid = 'pg_attrdef'::regclass AND d.objid = f.oid
+        JOIN pg_sequence q ON q.seqrelid = d.refobjid AND d.refclassid = 'pg_class'::regclass
+        WHERE f.adrelid = c.oid AND f.adnum = a.attnum)) END,
+    a.attidentity = 'a', getdatabaseencoding(), col_description(c.oid, a.attnum), own.conname,
+    ARRAY(SELECT DISTINCT pg_describe_object(classid, objid, 0) FROM pg_depend
+          WHERE refclassid = 'pg_class'::regclass AND refobjid = c.oid AND refobjsubid = a.attnum
+            AND deptype = 'n' AND classid <> 'pg_constraint'::regclass)
+) ORDER BY a.attnum)
 FROM typed JOIN pg_type t ON t.oid = type_id AND t.typtype <> 'd'
-JOIN pg_attribute a ON a.attrelid = :oid AND a.attnum = typed.attnum ORDER BY a.attnum
+JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum = typed.attnum
+LEFT JOIN LATERAL (
+    SELECT conname, substring(pg_get_constraintdef(oid) FROM '<= ([0-9]{{1,9}})[)]+$')::int AS length
+    FROM pg_constraint WHERE conrelid = c.oid AND contype = 'c' AND conkey = ARRAY[a.attnum]
+      AND conname ~ '({LENGTH_SUFFIX}|{RANGE_SUFFIX})$' LIMIT 1
+) AS own ON true
 """
 
-_NAMES = """ARRAY(SELECT attname::text FROM unnest({numbers}) WITH ORDINALITY AS part (number, place)
-                 JOIN pg_attribute ON attrelid = {table} AND attnum = number ORDER BY place)"""
-
 _INDEXES = f"""
-SELECT {_NAMES.format(numbers="(indkey::int2[])[0 : indnkeyatts - 1]", table="indrelid")}, indisunique
-FROM pg_index WHERE indrelid = :oid AND indisvalid AND indpred IS NULL AND indexprs IS NULL
+SELECT json_agg(json_build_array(
+    {COLUMN_NAMES.format(numbers="(indkey::int2[])[0 : indnkeyatts - 1]", table="indrelid")}, indisunique))
+FROM pg_index WHERE indrelid = c.oid AND indisvalid AND indpred IS NULL AND indexprs IS NULL
 """
 
 _SELF_REFERENCES = f"""
-SELECT {_NAMES.format(numbers="conkey", table="conrelid")}, {_NAMES.format(numbers="confkey", table="confrelid")}
-FROM pg_constraint WHERE conrelid = :oid AND confrelid = :oid
+SELECT json_agg(json_build_array(
+    {COLUMN_NAMES.format(numbers="conkey", table="conrelid")},
+    {COLUMN_NAMES.format(numbers="confkey", table="confrelid")}))
+FROM pg_constraint WHERE conrelid = c.oid AND confrelid = c.oid
+"""
+
+_RELATIONS = f"""
+SELECT n.nspname, c.relname, c.oid, row_security_active(c.oid), ({_COLUMNS}), ({_INDEXES}), ({_SELF_REFERENCES})
+FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+WHERE c.oid = ANY (ARRAY(
+    SELECT oid FROM unnest(CAST(:schemas AS name[]), CAST(:tables AS name[])) AS wanted (space, name)
+    JOIN pg_class ON relname = name AND relnamespace = to_regnamespace(quote_ident(space))))
+  AND c.relkind::text = ANY (:kinds)
+  AND n.nspname NOT IN ('rowferry', 'information_schema') AND n.nspname !~ '^pg_'
 """
 
 _FOREIGN_KEYS = f"""
-SELECT child_schema.nspname, child.relname, {_NAMES.format(numbers="conkey", table="conrelid")},
-       parent_schema.nspname, parent.relname, {_NAMES.format(numbers="confkey", table="confrelid")},
-       confdeltype IN ('c', 'n', 'd'), convalidated
+SELECT child_schema.nspname, child.relname, {COLUMN_NAMES.format(numbers="conkey", table="conrelid")},
+       parent_schema.nspname, parent.relname, {COLUMN_NAMES.format(numbers="confkey", table="confrelid")},
+       confdeltype IN ('c', 'n', 'd'), convalidated, conname,
+       pg_get_constraintdef(pg_constraint.oid)
 FROM pg_constraint
 JOIN pg_class child ON child.oid = conrelid JOIN pg_namespace child_schema ON child_schema.oid = child.relnamespace
 JOIN pg_class parent ON parent.oid = confrelid
@@ -90,6 +109,8 @@ class ForeignKey:
     # Deleting a parent deletes or changes its children.
     cascades: bool
     is_valid: bool
+    name: str = ""
+    definition: str = ""
 
 
 @dataclass(frozen=True)
@@ -118,29 +139,51 @@ def find_table(connection: sa.Connection, wanted: TableName) -> TableName | None
 
 
 def read_table(connection: sa.Connection, name: TableName) -> TargetTable:
-    found = connection.execute(sa.text(_TABLE), {"schema": name.schema, "table": name.table}).first()
-    if found is None:
-        spelled = find_table(connection, name)
-        if spelled is None:
-            raise Refused(
-                f"The target has no table {name}.",
-                "target_table",
-                by_setting("To have it made", "create"),
-                by_setting("To name another", "target_table"),
-            )
-        return read_table(connection, spelled)
-    oid, hides_rows, refers_to_itself = found
-    columns = connection.execute(sa.text(_COLUMNS), {"oid": oid}).all()
-    indexes = connection.execute(sa.text(_INDEXES), {"oid": oid}).all()
-    references = connection.execute(sa.text(_SELF_REFERENCES), {"oid": oid}).all() if refers_to_itself else []
+    if found := read_tables(connection, [name]).get(name):
+        return found
+    spelled = find_table(connection, name)
+    if spelled is None:
+        raise missing_table(name)
+    return read_table(connection, spelled)
+
+
+def read_tables(
+    connection: sa.Connection, names: Sequence[TableName], *, are_views: bool = False
+) -> dict[TableName, TargetTable]:
+    """In one statement, under the catalogue's names. Leaves out those that it doesn't have."""
+    wanted = {
+        "schemas": [name.schema for name in names],
+        "tables": [name.table for name in names],
+        "kinds": ["v"] if are_views else ["r", "p"],
+    }
+    tables = (_table(*row) for row in connection.execute(sa.text(_RELATIONS), wanted))
+    return {table.name: table for table in tables}
+
+
+def missing_table(name: TableName) -> Refused:
+    return Refused(
+        f"The target has no table {name}.",
+        "target_table",
+        by_setting("To have it made", "create"),
+        by_setting("To name another", "target_table"),
+    )
+
+
+def _table(schema: str, name: str, oid: int, hides_rows: bool, *lists: list[Any] | None) -> TargetTable:
+    columns, indexes, references = (each or [] for each in lists)
     return TargetTable(
-        name,
+        TableName(schema, name),
         oid,
-        tuple(TargetColumn(*row) for row in columns),
+        tuple(_column(*facts) for facts in columns),
         tuple((tuple(names), is_unique) for names, is_unique in indexes),
         hides_rows,
         tuple((tuple(children), tuple(parents)) for children, parents in references),
     )
+
+
+def _column(*facts: Any) -> TargetColumn:
+    users = tuple(user.removeprefix("rule _RETURN on ") for user in facts[-1])
+    return replace(TargetColumn(*facts[:-1]), used_by=users)
 
 
 def foreign_keys(connection: sa.Connection) -> list[ForeignKey]:

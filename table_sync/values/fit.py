@@ -42,10 +42,12 @@ _CREATED_FAMILIES = {
     Family.UUID: "uuid",
     Family.BINARY: "bytea",
 }
+_COLLATED = ("char", "varchar", "text", "nchar", "nvarchar", "ntext")
 _INTEGER_BITS = {"tinyint": 16, "smallint": 16, "int": 32, "bigint": 64, "int2": 16, "int4": 32, "int8": 64}
 
 
 def created_type(column: SourceColumn) -> str:
+    """The plain type, whose text compares exactly."""
     if column.family is None:
         raise Refused(
             f"The column {column.name} is of type {column.type}, which rowferry can't read.",
@@ -57,6 +59,14 @@ def created_type(column: SourceColumn) -> str:
     if column.family is Family.TEXT and column.length is not None:
         return f"varchar({column.length})"
     return _CREATED_TYPES.get(column.type) or _CREATED_FAMILIES[column.family]
+
+
+def ignores_case(column: SourceColumn) -> bool:
+    return column.type in _COLLATED and "ci" in (column.collation or "").casefold().split("_")
+
+
+def is_padded(column: SourceColumn) -> bool:
+    return column.type in ("char", "nchar")
 
 
 def can_fit(source: SourceColumn, target: TargetColumn) -> bool:
@@ -76,6 +86,8 @@ def holds_every_value(source: SourceColumn, target: TargetColumn) -> bool:
     if target.family is not source.family:
         return False
     match source.family:
+        case Family.INTEGER if target.type_check:
+            return source.type == "tinyint"
         case Family.INTEGER:
             return _INTEGER_BITS[target.type] >= _INTEGER_BITS[source.type]
         case Family.DECIMAL if (room := whole_digits(target)) is not None:

@@ -1,0 +1,107 @@
+"""Stores what was carried over of each schema, with the statements that made it and that take it back."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from table_sync.model.schema_objects import SchemaObject, State
+from table_sync.registry.tables import schema_objects as tables
+
+_objects, _overdue = tables.schema_objects, tables.overdue_columns
+
+
+@dataclass(frozen=True)
+class StoredObject:
+    report: SchemaObject
+    worker_id: int | None = None
+    # The rest is empty for what rowferry didn't make, and so never takes back.
+    statements: tuple[str, ...] = ()
+    undo: tuple[str, ...] = ()
+    waits_for_seal: bool = False
+    # A sequence's name in the target, quoted.
+    place: str | None = None
+
+
+def list_objects(connection: sa.Connection, source_server: str, source_database: str) -> list[SchemaObject]:
+    return [each.report for each in read_objects(connection, source_server, source_database)]
+
+
+def read_objects(connection: sa.Connection, source_server: str, source_database: str) -> list[StoredObject]:
+    query = _objects.select().where(_of_database(source_server, source_database)).order_by(_objects.c.id)
+    return [
+        StoredObject(
+            SchemaObject.model_validate({**row._mapping, "table": row.source_table}),
+            row.worker_id,
+            tuple(row.statements),
+            tuple(row.undo),
+            row.waits_for_seal,
+            row.place,
+        )
+        for row in connection.execute(query)
+    ]
+
+
+def replace_objects(
+    connection: sa.Connection,
+    source_server: str,
+    source_database: str,
+    worker_ids: Collection[int],
+    objects: Sequence[StoredObject],
+) -> None:
+    """Those of the workers, and those of the whole database."""
+    is_replaced = _objects.c.worker_id.in_(worker_ids) | _objects.c.worker_id.is_(None)
+    connection.execute(_objects.delete().where(_of_database(source_server, source_database), is_replaced))
+    rows = [
+        {
+            **each.report.model_dump(mode="json", exclude={"table", "carried"}),
+            "source_server": source_server,
+            "source_database": source_database.casefold(),
+            "source_table": each.report.table,
+            "worker_id": each.worker_id,
+            "statements": list(each.statements),
+            "undo": list(each.undo),
+            "waits_for_seal": each.waits_for_seal,
+            "place": each.place,
+        }
+        for each in objects
+    ]
+    if rows:
+        connection.execute(_objects.insert(), rows)
+
+
+def take_for_seal(connection: sa.Connection, worker_ids: Collection[int]) -> list[str]:
+    """Marks what waits for the seal as done, and gives the statements that make it so."""
+    return _turn(connection, worker_ids, "at_cutover", "done", "statements")
+
+
+def take_for_undo(connection: sa.Connection, worker_ids: Collection[int]) -> list[str]:
+    return _turn(connection, worker_ids, "done", "at_cutover", "undo")
+
+
+def overdue_columns(connection: sa.Connection, worker_id: int) -> set[str]:
+    return set(connection.scalars(sa.select(_overdue.c.name).where(_overdue.c.worker_id == worker_id)))
+
+
+def note_overdue_columns(connection: sa.Connection, worker_id: int, names: Collection[str]) -> None:
+    connection.execute(_overdue.delete().where(_overdue.c.worker_id == worker_id))
+    if names:
+        connection.execute(_overdue.insert(), [{"worker_id": worker_id, "name": name} for name in names])
+
+
+def _turn(
+    connection: sa.Connection, worker_ids: Collection[int], old: State, new: State, column: str
+) -> list[str]:
+    chosen = (_objects.c.worker_id.in_(worker_ids), _objects.c.waits_for_seal, _objects.c.state == old)
+    update = _objects.update().where(*chosen).values(state=new).returning(_objects.c.id, _objects.c[column])
+    return [
+        statement
+        for _, statements in sorted(map(tuple, connection.execute(update)))
+        for statement in statements
+    ]
+
+
+def _of_database(source_server: str, source_database: str) -> sa.ColumnElement[bool]:
+    return (_objects.c.source_server == source_server) & (
+        _objects.c.source_database == source_database.casefold()
+    )

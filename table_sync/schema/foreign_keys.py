@@ -1,0 +1,83 @@
+"""The source's foreign keys, as Postgres has them. Pure."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+from table_sync.model.design import ForeignKey
+from table_sync.model.names import created_name
+from table_sync.model.remedies import by_statement
+from table_sync.schema.changes import Change, Proof, Work, of_table
+from table_sync.schema.homes import Home, Site
+from table_sync.schema.translate.surroundings import Untranslatable
+from table_sync.target import ddl, proofs
+from table_sync.target.object_ddl import NewForeignKey, add_foreign_key, validate
+
+
+def foreign_keys(site: Site, home: Home) -> Iterator[Change]:
+    seen: set[str] = set()
+    for key in home.design.foreign_keys:
+        yield of_table(home, "foreign_key", key.name, partial(_foreign_key, site, home, key, seen))
+
+
+def _foreign_key(site: Site, home: Home, key: ForeignKey, seen: set[str]) -> Work:
+    parent = _parent(site, home, key)
+    columns = home.names_of(key.columns)
+    name = created_name("_".join([home.name.table, *columns, parent.name.table, "fkey"]))
+    new = NewForeignKey(
+        name, home.name, columns, parent.name, parent.names_of(key.parent_columns), _actions(key)
+    )
+    # The source may have the same key twice.
+    if name in seen:
+        return Work()
+    seen.add(name)
+    work = Work(
+        undo=[ddl.drop_constraint(home.name, name)],
+        proof=Proof(
+            proofs.orphans(new, home.key), f"Some rows of {home.name} refer to no row of {parent.name}"
+        ),
+        # A parent that is copied only in part can't be expected to have every row.
+        is_required=key.is_trusted and not parent.settings.row_filter,
+    )
+    ends = (home.name, columns, parent.name)
+    held = [each for each in site.inventory.foreign_keys if (each.child, each.columns, each.parent) == ends]
+    # The source never tested the old rows against an untrusted key either.
+    if any(each.is_valid for each in held) or (held and not key.is_trusted):
+        return Work()
+    if any(each.name == name for each in held):
+        return replace(work, validation=validate(home.name, name))
+    if held:
+        raise Untranslatable(
+            f"{home.name} has a key of its own for it, {held[0].name}, which is NOT VALID and stays as it is.",
+            by_statement("To test the rows against it", validate(home.name, held[0].name)),
+        )
+    # Before Postgres 18, a partitioned table's key can't be NOT VALID.
+    if home.name in site.inventory.partitioned or (key.is_trusted and not work.is_required):
+        return replace(work, statements=[add_foreign_key(new, tests_rows=True)])
+    validation = validate(home.name, name) if key.is_trusted else None
+    return replace(work, statements=[add_foreign_key(new, tests_rows=False)], validation=validation)
+
+
+def _parent(site: Site, home: Home, key: ForeignKey) -> Home:
+    if key.is_disabled:
+        raise Untranslatable("It is disabled in the source.")
+    if "SET DEFAULT" in (key.on_delete, key.on_update) and not home.settings.target_created:
+        raise Untranslatable(
+            "It sets the column's default, and the defaults of your own table may be others."
+        )
+    if key.parent is None:
+        raise Untranslatable(
+            "The login can't see the table that it refers to. Grant it SELECT on that table."
+        )
+    if key.parent not in site.homes:
+        raise Untranslatable(f"No worker copies its parent, {site.design.database}.{key.parent}.")
+    return site.homes[key.parent]
+
+
+def _actions(key: ForeignKey) -> str:
+    events = (("DELETE", key.on_delete), ("UPDATE", key.on_update))
+    return "".join(
+        f" ON {event} {action}"
+        for event, action in events
+        if action in ("CASCADE", "SET NULL", "SET DEFAULT")
+    )

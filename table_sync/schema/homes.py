@@ -1,0 +1,168 @@
+"""Where each table of a source database lives in the target, as it is or as it would be created."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import sqlalchemy as sa
+
+from table_sync.model.columns import SourceColumn, TableName, TargetColumn, TargetTable
+from table_sync.model.design import Design, TableDesign
+from table_sync.model.errors import Refused
+from table_sync.model.names import created_name, match_name
+from table_sync.model.workers import Worker, WorkerSettings
+from table_sync.planning.pairing import source_key
+from table_sync.planning.partners import partners, wanted_columns
+from table_sync.schema.creation import created_columns
+from table_sync.schema.translate.surroundings import Column, Relation, Surroundings, Untranslatable
+from table_sync.target.catalog import read_table, read_tables
+from table_sync.target.inventory import Inventory
+from table_sync.values.fit import is_padded
+from table_sync.values.type_names import family_of
+
+_PADDED = ("char(", "character(")
+
+
+@dataclass(frozen=True)
+class Home:
+    settings: WorkerSettings
+    design: TableDesign
+    # The target's name and type of each column that is copied.
+    stored: Mapping[SourceColumn, tuple[str, str]]
+    # None until the table is created.
+    target: TargetTable | None = None
+
+    @property
+    def name(self) -> TableName:
+        return (
+            self.target.name
+            if self.target
+            else TableName(self.settings.target_schema, self.settings.target_table)
+        )
+
+    @property
+    def worker_id(self) -> int | None:
+        return self.settings.id if isinstance(self.settings, Worker) else None
+
+    @cached_property
+    def key(self) -> tuple[str, ...]:
+        return self.names_of([column.name for column in source_key(self.settings, self.design.table)])
+
+    @cached_property
+    def columns(self) -> tuple[Column, ...]:
+        """Those whose values are of the source's kind, so that an expression can mean the same."""
+        return tuple(
+            Column(column, name, is_blind, is_padded(column) and (is_blind or type_name.startswith(_PADDED)))
+            for column, (name, type_name) in self.stored.items()
+            for is_blind in [type_name.endswith("citext")]
+            if family_of(type_name) is column.family
+        )
+
+    def source_column(self, name: str) -> SourceColumn:
+        found = match_name(name, (column.name for column in self.stored), "column")
+        if found is None:
+            raise Untranslatable(f"The column {name} of {self.design.table} is not copied.")
+        return self.design.table.column(found)
+
+    def names_of(self, source_names: Sequence[str]) -> tuple[str, ...]:
+        return tuple(self.stored[self.source_column(name)][0] for name in source_names)
+
+    def column(self, source_name: str) -> Column:
+        source = self.source_column(source_name)
+        for column in self.columns:
+            if column.source == source:
+                return column
+        raise Untranslatable(
+            f"The column {source.name} is stored as {self.stored[source][1]}, another kind of type."
+        )
+
+    def held(self, name: str) -> TargetColumn | None:
+        return (
+            next((each for each in self.target.columns if each.name == name), None) if self.target else None
+        )
+
+
+@dataclass(frozen=True)
+class Site:
+    """One source database, the homes of its tables, and what else the target has."""
+
+    design: Design
+    # By their names in the source.
+    homes: Mapping[TableName, Home]
+    default_zone: str | None = None
+    citext: TableName | None = None
+    api_roles: Sequence[str] = ()
+    inventory: Inventory = field(default_factory=Inventory)
+
+    @cached_property
+    def own_homes(self) -> list[Home]:
+        return [home for home in self.homes.values() if home.settings.target_created]
+
+    @cached_property
+    def settings(self) -> WorkerSettings:
+        """Objects of the whole database take the names and the text that most of its tables have."""
+        styles = [(home.settings.names, home.settings.text) for home in self.own_homes]
+        return self.own_homes[styles.index(Counter(styles).most_common(1)[0][0])].settings
+
+    @cached_property
+    def relations(self) -> dict[TableName, Relation]:
+        return {home.design.name: Relation(home.name, home.columns) for home in self.own_homes}
+
+    @cached_property
+    def sequences(self) -> dict[TableName, TableName]:
+        return {each.name: self.place_of(each.name) for each in self.design.sequences if self.own_homes}
+
+    def place_of(self, name: TableName) -> TableName:
+        """A view or a sequence goes where the tables of its schema went."""
+        schemas = Counter(
+            home.name.schema for home in self.own_homes if home.design.name.schema == name.schema
+        )
+        usual = (
+            "public" if name.schema.casefold() == "dbo" else created_name(name.schema, self.settings.names)
+        )
+        schema = schemas.most_common(1)[0][0] if schemas else usual
+        return TableName(schema, created_name(name.table, self.settings.names))
+
+    def surroundings(self, settings: WorkerSettings) -> Surroundings:
+        zone = settings.source_timezone or self.default_zone
+        return Surroundings(
+            self.design.database, self.design.collation, zone, self.citext, self.relations, self.sequences
+        )
+
+
+def table_designs(design: Design, workers: Sequence[WorkerSettings]) -> list[TableDesign | None]:
+    """Each worker's table. One that copies a view has columns only."""
+    tables = [*(TableDesign(view.table) for view in design.views), *design.tables]
+    exact = {table.name: table for table in tables}
+    folded = {str(table.name).casefold(): table for table in tables}
+    names = (TableName(worker.source_schema, worker.source_table) for worker in workers)
+    return [exact.get(name) or folded.get(str(name).casefold()) for name in names]
+
+
+def future_home(settings: WorkerSettings, design: TableDesign) -> Home:
+    columns = created_columns(settings, design.table)
+    return Home(settings, design, {column: (new.name, new.type) for column, new in columns.items()})
+
+
+def _present_home(settings: WorkerSettings, design: TableDesign | None, target: TargetTable) -> Home:
+    if design is None:
+        raise Refused(f"The source has no table {settings.source_name}, or the login may not see it.")
+    found = partners(wanted_columns(settings, design.table), target, settings)
+    stored = {column: (partner.name, partner.declared) for column, partner in found.items() if partner}
+    return Home(settings, design, stored, target)
+
+
+def read_homes(
+    connection: sa.Connection, design: Design, workers: Sequence[Worker]
+) -> dict[int, Home | Refused]:
+    """By worker: its home, or why it has none."""
+    names = [TableName(worker.target_schema, worker.target_table) for worker in workers]
+    targets = read_tables(connection, names)
+    homes: dict[int, Home | Refused] = {}
+    for worker, name, table in zip(workers, names, table_designs(design, workers), strict=True):
+        try:
+            homes[worker.id] = _present_home(worker, table, targets.get(name) or read_table(connection, name))
+        except Refused as error:
+            homes[worker.id] = error
+    return homes

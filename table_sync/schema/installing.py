@@ -1,0 +1,99 @@
+"""Puts objects into the target, those of several tables side by side."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+
+import sqlalchemy as sa
+
+from table_sync.model.errors import RowferryError, Unreachable
+from table_sync.model.remedies import by_action
+from table_sync.planning.databases import Databases
+from table_sync.schema.changes import Change, Proof
+from table_sync.target.schema import run_at_once, with_detail
+
+Step = Callable[[sa.Connection, Change], Change]
+
+
+def side_by_side(databases: Databases, changes: Sequence[Change], step: Step, lanes: int) -> list[Change]:
+    """Takes each planned change through `step`. Those of one table go one after another, and in order."""
+    by_table = defaultdict(list)
+    for place, change in enumerate(changes):
+        if change.report.state == "planned":
+            by_table[change.worker_id].append(place)
+    results = list(changes)
+
+    def work_through(places: list[int]) -> None:
+        with databases.working_connection() as connection:
+            for place in places:
+                results[place] = step(connection, changes[place])
+
+    with ThreadPoolExecutor(lanes, "schema") as pool:
+        list(pool.map(work_through, by_table.values()))
+    return results
+
+
+def install(connection: sa.Connection, change: Change) -> Change:
+    """A foreign key that has yet to be validated stays planned."""
+    work = change.work
+    if work.waits_for_seal:
+        return _prove(connection, change)
+    if work.statements and (error := _refusal(connection, work.statements)):
+        failed = _explained(connection, change, error)
+        # Nothing was installed, so there is nothing to take back.
+        return replace(failed, work=replace(work, undo=()))
+    return change if work.validation else change.now("done")
+
+
+def validate(connection: sa.Connection, change: Change) -> Change:
+    assert change.work.validation is not None
+    if error := _refusal(connection, [change.work.validation]):
+        failed = _explained(connection, change, error)
+        reason = f"{failed.report.reason} The key is in place for new rows only, as NOT VALID."
+        return failed.now("blocking", reason, *failed.report.remedies)
+    return change.now("done")
+
+
+def take_back(connection: sa.Connection, undo: Sequence[str]) -> bool:
+    """False where something of the user's stands on the object."""
+    return _refusal(connection, undo) is None
+
+
+def _prove(connection: sa.Connection, change: Change) -> Change:
+    proof = change.work.proof
+    try:
+        fault = proof and _fault(connection, proof)
+    except Unreachable:
+        raise
+    except RowferryError as error:
+        fault = f"Its translation fails on the rows. {error}"
+    return change.now("failed", fault) if fault else change.now("at_cutover")
+
+
+def _explained(connection: sa.Connection, change: Change, error: str) -> Change:
+    fault = None
+    with suppress(RowferryError):
+        fault = change.work.proof and _fault(connection, change.work.proof)
+    if fault and change.work.is_required:
+        again = by_action(
+            "Once the source is corrected and synced, to try again", "add-constraints", change.worker_id
+        )
+        return change.now("blocking", fault, again)
+    return change.now("failed", fault or error)
+
+
+def _fault(connection: sa.Connection, proof: Proof) -> str | None:
+    keys = [key for (key,) in run_at_once(connection, [proof.query])]
+    return f"{proof.fault}, as at key {'; '.join(keys)}." if keys else None
+
+
+def _refusal(connection: sa.Connection, statements: Sequence[str]) -> str | None:
+    try:
+        run_at_once(connection, statements)
+    except Unreachable:
+        raise
+    except RowferryError as error:
+        return with_detail(error)
+    return None

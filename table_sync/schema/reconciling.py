@@ -1,0 +1,62 @@
+"""Sets what the source has now against what rowferry installed earlier. Pure."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from table_sync.model.schema_objects import Kind
+from table_sync.registry.schema_objects import StoredObject
+from table_sync.schema.assessment import Changes
+from table_sync.schema.changes import Change
+
+Identity = tuple[Kind, str, int | None]
+
+
+class Earlier:
+    """What the last run stored."""
+
+    def __init__(self, objects: Sequence[StoredObject]) -> None:
+        self.objects = {(each.report.kind, each.report.name, each.worker_id): each for each in objects}
+
+    def outdated(self, changes: Changes, own_workers: Sequence[int | None]) -> list[Identity]:
+        """What the source has dropped or changed since, and would only fight the sync. Last in, first out."""
+        wanted = {change.identity: change for change in changes}
+        found = {
+            identity
+            for identity, stored in self.objects.items()
+            if _is_installed(stored)
+            and stored.worker_id in own_workers
+            and _differs(stored, wanted.get(identity))
+        }
+        gone = {name for kind, name, _ in found if kind == "view"}
+        found |= {view.change.identity for view in changes.views if gone & set(map(str, view.reads))}
+        return [
+            each for each in reversed(self.objects) if each in found and _is_installed(self.objects[each])
+        ]
+
+    def settled(self, change: Change) -> Change:
+        """Marks as done what needs no work. A view is done only if it was proved as it is."""
+        stored = self.objects.get(change.identity)
+        if change.is_unreadable and stored and stored.report.carried:
+            return replace(change, report=stored.report)
+        is_proved = change.report.kind != "view" or (stored is not None and _is_installed(stored))
+        if change.report.state == "planned" and change.work.is_there and is_proved:
+            return replace(change.now("done"), work=replace(change.work, statements=(), undo=()))
+        return change
+
+    def to_store(self, change: Change) -> StoredObject:
+        """Of an object that it didn't touch this time, rowferry remembers how it was made."""
+        work, stored = change.work, self.objects.get(change.identity)
+        if stored and not work.statements and change.report.carried and not work.undo:
+            return replace(stored, report=change.report, place=work.place)
+        made = (tuple(work.statements), tuple(work.undo), work.waits_for_seal, work.place)
+        return StoredObject(change.report, change.worker_id, *made)
+
+
+def _is_installed(stored: StoredObject) -> bool:
+    return bool(stored.undo) and stored.report.state in ("done", "blocking")
+
+
+def _differs(stored: StoredObject, change: Change | None) -> bool:
+    if change is None or change.report.state == "by_hand":
+        return change is None or not change.is_unreadable
+    return bool(change.work.statements) and tuple(change.work.statements) != stored.statements

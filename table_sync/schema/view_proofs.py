@@ -1,0 +1,65 @@
+"""Creates a view, and keeps it only if it gives the rows that the source's does."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import sqlalchemy as sa
+
+from table_sync.model.errors import RowferryError
+from table_sync.model.pairs import Choices, Pair
+from table_sync.schema.changes import Change
+from table_sync.schema.views import NewView
+from table_sync.source.server import Session
+from table_sync.source.whole import read_whole
+from table_sync.target.catalog import read_tables
+from table_sync.target.proofs import view_differences
+from table_sync.target.schema import run_statements
+from table_sync.values.convert import convert
+from table_sync.values.fit import can_fit
+
+
+def create_proved(session: Session, connection: sa.Connection, view: NewView) -> Change:
+    """Any error is the view's alone, since a view that is too slow to read must not stop a cut-over."""
+    try:
+        with connection.begin():
+            run_statements(connection, view.change.work.statements)
+            pairs = _pairs(connection, view)
+            with closing(read_whole(session, view.source.table)) as batches:
+                missing, extra = view_differences(
+                    connection, view.relation.target, pairs, _ready(batches, pairs)
+                )
+            if missing or extra:
+                raise RowferryError(
+                    f"Its translation lacks {missing:,} of the source's rows, and gives {extra:,} others. If its "
+                    "tables were written since their last pass, that is why, and the cut-over tries it again."
+                )
+    except RowferryError as error:
+        return view.change.now("failed", str(error), *error.remedies)
+    return view.change.now("done")
+
+
+def _pairs(connection: sa.Connection, view: NewView) -> list[Pair]:
+    [created] = read_tables(connection, [view.relation.target], are_views=True).values()
+    pairs = [
+        Pair(column.source, held, column.is_trimmed)
+        for column, held in zip(view.relation.columns, created.columns, strict=True)
+    ]
+    for pair in pairs:
+        if pair.needs_zone or not can_fit(pair.source, pair.target):
+            raise RowferryError(
+                f"Its translation gives {pair.source.name} as {pair.target.declared}, not as {pair.source.declared}."
+            )
+    return pairs
+
+
+def _ready(batches: Iterator[pa.RecordBatch], pairs: Sequence[Pair]) -> Iterator[pa.RecordBatch]:
+    for batch in batches:
+        columns = []
+        for pair, values in zip(pairs, batch.columns, strict=True):
+            wire, unfit = convert(values, pair, Choices())
+            if reason := next((each.reason for each in unfit if pc.any(each.rows).as_py()), None):
+                raise RowferryError(f"Its translation can't give the source's {pair.source.name}. {reason}")
+            columns.append(wire)
+        yield pa.record_batch(columns, batch.schema.names)

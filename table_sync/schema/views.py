@@ -1,0 +1,93 @@
+"""The source's views as Postgres has them, each after those that it reads. Pure."""
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+from graphlib import CycleError, TopologicalSorter
+
+from table_sync.model.columns import TableName
+from table_sync.model.design import View
+from table_sync.planning.partners import created_names
+from table_sync.schema.changes import Change, Work, of_database, readable
+from table_sync.schema.homes import Site
+from table_sync.schema.translate.definitions import names_read_by_view, translate_view
+from table_sync.schema.translate.surroundings import Column, Relation, Untranslatable
+from table_sync.target import ddl, object_ddl
+from table_sync.values.fit import ignores_case, is_padded
+
+
+@dataclass(frozen=True)
+class NewView:
+    source: View
+    relation: Relation
+    change: Change
+    # The source's names of the tables and views behind it, however far down.
+    reads: frozenset[TableName] = field(default_factory=frozenset)
+
+
+def views(site: Site) -> list[NewView]:
+    known, reads = dict(site.relations), dict[TableName, frozenset[TableName]]()
+    found = []
+    for view in _in_order(site.design.views):
+        relation = Relation(site.place_of(view.name), _columns(site, view))
+        change = of_database("view", view.name, partial(_view, site, view, relation, known, reads))
+        if change.report.carried:
+            known[view.name] = relation
+        found.append(NewView(view, relation, change, reads.get(view.name, frozenset())))
+    return found
+
+
+def _view(
+    site: Site,
+    view: View,
+    relation: Relation,
+    known: dict[TableName, Relation],
+    reads: dict[TableName, frozenset[TableName]],
+) -> Work:
+    """Notes in `reads` what the view stands on."""
+    name, inventory = relation.target, site.inventory
+    if view.name in site.homes:
+        raise Untranslatable("A worker copies it, as a table.")
+    is_taken = name in inventory.relations and name not in inventory.own_views
+    if is_taken or any(name == each.target for each in known.values()):
+        raise Untranslatable(f"The target already has something called {name}.")
+    surroundings = replace(site.surroundings(site.settings), relations=known)
+    query = translate_view(readable(site.design, view.definition), view.name, relation.columns, surroundings)
+    reads[view.name] = query.relations.union(*(reads.get(each, ()) for each in query.relations))
+    statements = object_ddl.create_view(name, [column.name for column in relation.columns], query.sql)
+    return Work(
+        [*statements, ddl.revoke_all(name, site.api_roles)],
+        [object_ddl.drop_view(name)],
+        name in inventory.own_views,
+    )
+
+
+def _columns(site: Site, view: View) -> tuple[Column, ...]:
+    settings = site.settings.model_copy(update={"column_names": {}})
+    as_source = settings.text == "source"
+    return tuple(
+        Column(
+            column,
+            name,
+            as_source and bool(site.citext) and ignores_case(column),
+            as_source and is_padded(column),
+        )
+        for column, name in created_names(settings, view.table.columns).items()
+    )
+
+
+def _in_order(unordered: tuple[View, ...]) -> list[View]:
+    """Names are compared without their schemas, so a view may seem to read itself or to be in a circle."""
+    places: dict[str, list[int]] = {}
+    for place, view in enumerate(unordered):
+        places.setdefault(view.name.table.casefold(), []).append(place)
+    needs = {
+        place: {other for name in names_read_by_view(view.definition or "") for other in places.get(name, [])}
+        - {place}
+        for place, view in enumerate(unordered)
+    }
+    while True:
+        try:
+            return [unordered[place] for place in TopologicalSorter(needs).static_order()]
+        except CycleError as error:
+            needed, needing = error.args[1][:2]
+            needs[needing].discard(needed)
