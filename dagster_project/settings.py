@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import platformdirs
-from pydantic import Field, PrivateAttr, SecretStr, ValidationError, field_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, SecretStr, ValidationError, field_validator
 
 from dagster_project.env_file import PREFIX, named_source, read_env_file
 from table_sync.model.errors import Refused
@@ -21,8 +20,10 @@ if TYPE_CHECKING:
 ENV_FILE_VARIABLE = "ROWFERRY_ENV_FILE"
 
 
-class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix=PREFIX, env_ignore_empty=True, frozen=True)
+class Settings(BaseModel):
+    """Each field is a setting, with ROWFERRY_ in front. `load_settings` reads them."""
+
+    model_config = ConfigDict(frozen=True, validate_default=True)
 
     source_url: SecretStr | None = None
     target_url: SecretStr | None = None

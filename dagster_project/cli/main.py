@@ -1,5 +1,7 @@
 """The `rowferry` command: its commands, and the one place where errors become exit codes."""
 
+import atexit
+import gc
 import io
 import logging
 import os
@@ -68,6 +70,9 @@ def rowferry(
 
 
 def run() -> None:
+    # Imports make many objects that are never garbage. Looking through them costs a fifth of a short command.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     # Arrow's own allocator holds on to about 25 MB more, and is no faster here.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -5,6 +5,7 @@ import time
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -55,9 +56,10 @@ class Databases:
         self.most_working_connections = max_connections - _CONNECTIONS_FOR_SHORT_WORK
         self._working_seats = Seats(shared_folder, f"{name}.working", self.most_working_connections)
         self._thread = threading.local()
-        self._target_pause = LoginPause(shared_folder, target_url)
+        self._target_url = target_url
+        self._pause = partial(LoginPause, shared_folder)
         self.target = open_target(
-            target_url, Seats(shared_folder, name, max_connections), self._target_pause.logging_in
+            target_url, Seats(shared_folder, name, max_connections), self._pause(target_url).logging_in
         )
         self.source_share = source_share
         self.source_timezone = source_timezone
@@ -66,9 +68,6 @@ class Databases:
         if limits is not None:
             self.limits = limits
         self._source_urls = {**({"": source_url} if source_url else {}), **(named_source_urls or {})}
-        self._source_pauses = {
-            name: LoginPause(shared_folder, url) for name, url in self._source_urls.items()
-        }
         self._source_timeouts = (lock_timeout_seconds, read_timeout_seconds)
         self._sources: dict[str, SourceServer] = {}
         self._lock = threading.Lock()
@@ -81,8 +80,8 @@ class Databases:
 
     def end_login_pauses(self) -> None:
         """Lets a login that was just refused be tried again at once."""
-        for pause in (self._target_pause, *self._source_pauses.values()):
-            pause.end()
+        for url in (self._target_url, *self._source_urls.values()):
+            self._pause(url).end()
 
     @property
     def source_names(self) -> list[str]:
@@ -95,7 +94,12 @@ class Databases:
 
         with self._lock:
             if server not in self._sources:
-                self._sources[server] = SourceServer(self._source_url(server), *self._source_timeouts)
+                self._sources[server] = SourceServer(
+                    self._source_url(server),
+                    *self._source_timeouts,
+                    setting=url_setting(server),
+                    logging_in=self._pause(self._source_url(server)).logging_in,
+                )
             return self._sources[server]
 
     @property
@@ -105,7 +109,7 @@ class Databases:
     def database_of(self, server: str) -> str | None:
         """The database that the server's URL names, if there is such a URL."""
         return (
-            parse_source_url(self._source_url(server)).database if server or "" in self._source_urls else None
+            parse_source_url(self._source_url(server), url_setting(server)).database if server or "" in self._source_urls else None
         )
 
     @property
@@ -115,7 +119,7 @@ class Databases:
     def require_source(self) -> None:
         """Refuses wrong settings up front, where a pass would record them as each worker's failure."""
         for server in self.source_names or [""]:
-            parse_source_url(self._source_url(server))
+            parse_source_url(self._source_url(server), url_setting(server))
 
     def close(self) -> None:
         self.target.dispose()

@@ -109,11 +109,14 @@ def cursor(connection: sa.Connection) -> Iterator[Cursor]:
 
 
 def run_alone(connection: sa.Connection, statement: str) -> list[tuple[Any, ...]]:
-    """Outside any transaction, which saves two round trips of three."""
+    """Outside any transaction, which saves two round trips of three. Gives the last statement's rows."""
     with cursor(connection) as opened:
         opened.connection.autocommit = True
         try:
-            return opened.execute(statement.encode()).fetchall()
+            opened.execute(statement.encode())
+            while opened.nextset():
+                pass
+            return opened.fetchall()
         finally:
             if opened.connection.info.transaction_status == psycopg.pq.TransactionStatus.IDLE:
                 opened.connection.autocommit = False

@@ -17,6 +17,7 @@ from table_sync.registry.gate import head_revision, require_open_gate
 from table_sync.registry.read_only import require_writable
 from table_sync.registry.workers import list_workers
 from table_sync.source.catalog import server_version
+from table_sync.source.hidden import read_hidden
 from table_sync.target import catalog
 from table_sync.workers.fitness import refuse_unwritable
 
@@ -50,8 +51,24 @@ def check_installation(databases: Databases, *, has_driver: bool = True) -> Iter
     yield (migrations := attempt("migrations", partial(check_migrations, engine)))
     if migrations.ok and has_driver:
         workers = [worker for worker in list_workers(engine) if worker.source_server not in down]
+        yield from _hidden_from_logins(databases, workers, down)
         for worker in workers:
             yield attempt(f"worker {worker.id}", partial(_check_worker, databases, worker))
+
+
+def _hidden_from_logins(databases: Databases, workers: list[Worker], down: set[str]) -> Iterator[Check]:
+    """In each database that a URL or an unsealed worker names."""
+    named = [(server, databases.database_of(server)) for server in databases.source_names if server not in down]
+    copied = [(each.source_server, each.source_database) for each in workers if not each.sealed_at]
+    places = {(server, name.casefold()): name for server, name in (*named, *copied) if name}
+    for (server, _), database in places.items():
+        name = f"database {server}:{database}" if server else f"database {database}"
+        try:
+            with databases.source_of(server).session(database) as session:
+                faults = [(hidden.message, hidden.remedies) for hidden in read_hidden(session)]
+        except RowferryError as error:
+            faults = [(str(error), error.remedies)]
+        yield from (Check(check=name, ok=False, detail=detail, remedies=remedies) for detail, remedies in faults)
 
 
 def check_source(databases: Databases, server: str = "") -> str:

@@ -24,6 +24,11 @@ _RIGHTS = {
 def spelled(settings: WorkerSettings, source: SourceTable) -> WorkerSettings:
     """The settings with every name as the source spells it. Refuses those that don't suit the table."""
     settings = with_source_names(settings, source)
+    if settings.row_filter:
+        # Parsing SQL takes long to import, and most workers have no filter.
+        from table_sync.source.row_filter import check_row_filter
+
+        check_row_filter(settings.row_filter, source)
     update: dict[str, object] = {
         field: _by_source_column(getattr(settings, field), source, field)
         for field in ("column_names", "column_types")

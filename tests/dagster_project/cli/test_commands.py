@@ -11,6 +11,7 @@ import pytest
 from table_sync.model.errors import Refused
 from table_sync.model.written import parse_interval
 from table_sync.registry.leases import leased
+from tests.logins import login_with
 from tests.table_sync.moving import done
 
 ROWFERRY = Path(sys.executable).with_name("rowferry")
@@ -138,6 +139,24 @@ def test_doctor_passes_a_sound_installation_and_gives_a_remedy_for_each_fault(
     assert rowferry("list").code == 2
     assert rowferry("migrate", "--json").json["changed"] is True
     assert rowferry("list", "--json").json == []
+
+
+def test_doctor_says_what_the_login_may_not_see_and_its_grant_mends_that(orders, source, rowferry, monkeypatch):
+    source.run_script("CREATE SCHEMA sales\nGO\nCREATE TABLE sales.Deals (Id int PRIMARY KEY)")
+    with login_with(source, "GRANT SELECT ON SCHEMA::dbo TO {}") as url:
+        monkeypatch.setenv("ROWFERRY_SOURCE_URL", url)
+        [failed] = [check for check in rowferry("doctor", "--json").json if not check["ok"]]
+        assert "in the schema sales" in failed["detail"]
+        source.execute(failed["detail"].partition("run: ")[2])
+        done(rowferry("doctor"))
+
+
+def test_a_refused_source_login_is_not_tried_again_at_once(orders, source, rowferry, monkeypatch):
+    monkeypatch.setenv("ROWFERRY_SOURCE_URL", source.url_with(password="hunter2"))
+    first, second = (rowferry("add", "Order Details").err for _ in range(2))
+    assert "refused the login" in first
+    assert "waits 60 seconds" not in first
+    assert "waits 60 seconds" in second
 
 
 def test_pause_and_resume_take_every_worker_that_is_not_cut_over(source, target, rowferry):
