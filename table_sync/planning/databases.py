@@ -109,7 +109,9 @@ class Databases:
     def database_of(self, server: str) -> str | None:
         """The database that the server's URL names, if there is such a URL."""
         return (
-            parse_source_url(self._source_url(server), url_setting(server)).database if server or "" in self._source_urls else None
+            parse_source_url(self._source_url(server), url_setting(server)).database
+            if server or "" in self._source_urls
+            else None
         )
 
     @property

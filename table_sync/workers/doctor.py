@@ -58,7 +58,9 @@ def check_installation(databases: Databases, *, has_driver: bool = True) -> Iter
 
 def _hidden_from_logins(databases: Databases, workers: list[Worker], down: set[str]) -> Iterator[Check]:
     """In each database that a URL or an unsealed worker names."""
-    named = [(server, databases.database_of(server)) for server in databases.source_names if server not in down]
+    named = [
+        (server, databases.database_of(server)) for server in databases.source_names if server not in down
+    ]
     copied = [(each.source_server, each.source_database) for each in workers if not each.sealed_at]
     places = {(server, name.casefold()): name for server, name in (*named, *copied) if name}
     for (server, _), database in places.items():
@@ -68,7 +70,9 @@ def _hidden_from_logins(databases: Databases, workers: list[Worker], down: set[s
                 faults = [(hidden.message, hidden.remedies) for hidden in read_hidden(session)]
         except RowferryError as error:
             faults = [(str(error), error.remedies)]
-        yield from (Check(check=name, ok=False, detail=detail, remedies=remedies) for detail, remedies in faults)
+        yield from (
+            Check(check=name, ok=False, detail=detail, remedies=remedies) for detail, remedies in faults
+        )
 
 
 def check_source(databases: Databases, server: str = "") -> str:
