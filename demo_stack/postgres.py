@@ -142,6 +142,8 @@ class Postgres:
             "--auth=scram-sha-256",
             "--encoding=UTF8",
             "--no-locale",
+            # Otherwise Postgres knows the case of no letter beyond ASCII.
+            "--lc-ctype=C.UTF-8",
             "--no-sync",
         )
         try:

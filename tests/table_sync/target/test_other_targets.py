@@ -199,7 +199,7 @@ def test_a_database_in_another_encoding_gets_the_text_that_it_can_hold(
 ):
     name = unique_name("encoded")
     with postgres.connect() as connection:
-        connection.execute(f"CREATE DATABASE {name} ENCODING '{encoding}' TEMPLATE template0")
+        connection.execute(f"CREATE DATABASE {name} ENCODING '{encoding}' LOCALE 'C' TEMPLATE template0")
     fill(source, "Sizes", {"[Größe]": ("nvarchar(4)", ["N'é'", "N'éé '", "N'€'", "N'👍'"])})
     monkeypatch.setenv("ROWFERRY_TARGET_URL", postgres.url(name))
     assert rowferry("migrate").code == 0
