@@ -12,7 +12,7 @@ help: ## Show this list
 demo: install ## Run rowferry on private sample databases; PORT=3000 picks the port
 	@exec $(BIN)/rowferry demo $(if $(PORT),--port $(PORT))
 
-test: test-packages lint ## Run the linters and every test
+test: test-packages lint .tools/axe ## Run the linters and every test
 	$(BIN)/pytest -n 2 --dist loadfile --durations 5
 
 lint: install ## Run ruff, mypy and the import rules
@@ -56,6 +56,10 @@ $(INSTALLED): requirements.lock pyproject.toml | $(UV)
 	$(UV) pip install --quiet --no-deps --python $(BIN)/python --editable .
 	$(BIN)/python -m compileall -q dagster_project table_sync queue_db demo_stack
 	touch $@
+
+.tools/axe: | test-packages
+	npm install --silent --no-audit --no-fund --ignore-scripts --prefix $@.new axe-core@4.14.1
+	mv $@.new $@
 
 .tools/peers: | $(UV)
 	$(UV) venv --quiet $@.new --relocatable --clear

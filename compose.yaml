@@ -2,18 +2,19 @@
 #   export DB_PASSWORD=…   (SQL Server wants eight characters or more, with both cases and a digit)
 #   docker compose up rowferry
 #   docker compose run --rm test
+#   SQL_SERVER_VERSION=2017 docker compose run --rm test   (2017, 2019, 2022 or 2025; remove the volume in between)
 # Starting the service "sqlserver" accepts Microsoft's licence for the Developer edition.
 x-source: &source mssql://sa:${DB_PASSWORD:?Set DB_PASSWORD}@sqlserver:1433/master?TrustServerCertificate=yes
 
 services:
   sqlserver:
-    image: mcr.microsoft.com/mssql/server:2022-latest
+    image: mcr.microsoft.com/mssql/server:${SQL_SERVER_VERSION:-2022}-latest
     platform: linux/amd64
     environment:
       ACCEPT_EULA: "Y"
       MSSQL_SA_PASSWORD: ${DB_PASSWORD:?Set DB_PASSWORD}
     healthcheck:
-      test: SQLCMDPASSWORD="$$MSSQL_SA_PASSWORD" /opt/mssql-tools18/bin/sqlcmd -C -U sa -Q "SELECT 1"
+      test: SQLCMDPASSWORD="$$MSSQL_SA_PASSWORD" /opt/mssql-tools*/bin/sqlcmd -C -U sa -Q "SELECT 1"
       interval: 5s
       retries: 30
     volumes: [sqlserver:/var/opt/mssql]

@@ -14,29 +14,39 @@ jobs:
     container: { image: "debian:bookworm", options: --init --shm-size 1g }
     timeout-minutes: 30
     steps:
-      - uses: actions/checkout@v4
-        with: { persist-credentials: false }
-      - run: bash .ci/run
+      # Without git, the checkout is an archive with no history.
+      - run: apt-get update -qq && apt-get install -qq --yes ca-certificates git
+      - uses: actions/checkout@v6
+        # The upgrade test runs the last release from the history.
+        with: { persist-credentials: false, fetch-depth: 0 }
+      - run: git config --global safe.directory "$PWD" && bash .ci/run
 
   sql-server:
     runs-on: ubuntu-latest
     container: { image: "debian:bookworm", options: --init --shm-size 1g }
-    timeout-minutes: 45
+    timeout-minutes: 90
+    strategy:
+      fail-fast: false
+      matrix:
+        version: [2017, 2019, 2022, 2025]
     services:
       sqlserver:
-        image: mcr.microsoft.com/mssql/server:2022-latest
+        image: mcr.microsoft.com/mssql/server:${{ matrix.version }}-latest
         env:
           ACCEPT_EULA: "Y"
           MSSQL_SA_PASSWORD: Run-${{ github.run_id }}
         options: >-
-          --health-cmd "/opt/mssql-tools18/bin/sqlcmd -C -U sa -P Run-${{ github.run_id }} -Q 'SELECT 1'"
+          --health-cmd "/opt/mssql-tools*/bin/sqlcmd -C -U sa -P Run-${{ github.run_id }} -Q 'SELECT 1'"
           --health-interval 5s --health-retries 30
     env:
       ROWFERRY_TEST_SOURCE_URL: mssql://sa:Run-${{ github.run_id }}@sqlserver:1433/master?TrustServerCertificate=yes
     steps:
-      - uses: actions/checkout@v4
-        with: { persist-credentials: false }
-      - run: bash .ci/run
+      # Without git, the checkout is an archive with no history.
+      - run: apt-get update -qq && apt-get install -qq --yes ca-certificates git
+      - uses: actions/checkout@v6
+        # The upgrade test runs the last release from the history.
+        with: { persist-credentials: false, fetch-depth: 0 }
+      - run: git config --global safe.directory "$PWD" && bash .ci/run
 
   queue-on-windows:
     runs-on: windows-latest
@@ -45,9 +55,9 @@ jobs:
       matrix:
         python: ["3.10", "3.13"]
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with: { persist-credentials: false }
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: ${{ matrix.python }}
       - run: python -m pip install pytest pytest-timeout hypothesis psutil
