@@ -12,7 +12,19 @@ from typing import Annotated
 
 import typer
 
-from dagster_project.cli import admins, config, demo, listing, moving, passes, queue, setup, up, workers
+from dagster_project.cli import (
+    admins,
+    config,
+    constraints,
+    demo,
+    listing,
+    moving,
+    passes,
+    queue,
+    setup,
+    up,
+    workers,
+)
 from dagster_project.cli.output import warn
 from dagster_project.settings import ENV_FILE_VARIABLE
 from dagster_project.wording import explained
@@ -47,7 +59,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "sync": passes.sync,
     "rejected": passes.rejected,
     "verify": moving.verify,
-    "add-constraints": moving.add_constraints,
+    "add-constraints": constraints.add_constraints,
     "cutover": moving.cutover,
     "import": workers.import_workers,
 }

@@ -8,7 +8,8 @@ from table_sync.model.keys import Span
 from table_sync.model.plan import Plan
 from table_sync.model.remedies import by_statement
 from table_sync.model.workers import WorkerSettings
-from table_sync.planning.pairing import source_column, with_source_names
+from table_sync.planning.pairing import with_source_names
+from table_sync.planning.partners import source_column
 from table_sync.planning.sides import Sides
 from table_sync.target.catalog import missing_rights
 from table_sync.target.publications import missing_replica_identities
@@ -29,13 +30,10 @@ def spelled(settings: WorkerSettings, source: SourceTable) -> WorkerSettings:
         from table_sync.source.row_filter import check_row_filter
 
         check_row_filter(settings.row_filter, source)
-    update: dict[str, object] = {
-        field: _by_source_column(getattr(settings, field), source, field)
-        for field in ("column_names", "column_types")
-    }
     if settings.changed_column:
-        update["changed_column"] = source_column(source, settings.changed_column, "changed_column").name
-    return settings.model_copy(update=update)
+        column = source_column(source, settings.changed_column, "changed_column")
+        return settings.model_copy(update={"changed_column": column.name})
+    return settings
 
 
 def refuse_unwritable(connection: sa.Connection, plan: Plan) -> None:
@@ -57,14 +55,3 @@ def check_source_keys(sides: Sides) -> None:
         reader = sides.reader.without_marks()
         reader.refuse_null_keys()
         reader.listing(Span(), _KEYS_SAMPLED)
-
-
-def _by_source_column(values: dict[str, str], source: SourceTable, field: str) -> dict[str, str]:
-    found: dict[str, str] = {}
-    for name, value in values.items():
-        column = source_column(source, name, field).name
-        if not value.strip():
-            raise Refused(f"Nothing is given for the column {column}.", field)
-        if found.setdefault(column, value) != value:
-            raise Refused(f"The column {column} is given twice.", field)
-    return found

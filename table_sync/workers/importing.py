@@ -14,7 +14,8 @@ from table_sync.model.names import display_list, match_name, split_name
 from table_sync.model.remedies import Remedy, by_setting
 from table_sync.model.workers import Status, Worker, WorkerSettings
 from table_sync.planning.databases import Databases
-from table_sync.planning.pairing import partners, with_source_names
+from table_sync.planning.pairing import with_source_names
+from table_sync.planning.partners import partners
 from table_sync.planning.sides import Sides, connected, read_both, usable_plan
 from table_sync.registry import workers
 from table_sync.registry.gate import require_open_gate
@@ -210,7 +211,9 @@ def _examine(
                 )
                 notes.append(f"Assumes the primary key, {settings.pk_column}.")
             if skipped := [
-                each.name for each, partner in partners(source.columns, target).items() if not partner
+                each.name
+                for each, partner in partners(source.columns, target, settings).items()
+                if not partner
             ]:
                 settings = settings.model_copy(update={"skip_columns": tuple(skipped)})
                 notes.append(f"Skips {display_list(skipped)}, which {target.name} has no column for.")

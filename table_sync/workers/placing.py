@@ -26,32 +26,41 @@ class Placing:
     def place(self, settings: WorkerSettings, source: SourceTable, mode: Mode | None) -> WorkerSettings:
         """A table that is yet to be made keeps the source's name here; creating it settles the spelling."""
         schemas = self._schemas(settings, source.name)
-        existing = self._existing(schemas, source.name)
-        place = existing or TableName(schemas[0], source.name.table)
-        settings = settings.model_copy(update={"target_schema": place.schema, "target_table": place.table})
-        return with_mode_and_key(settings, source, mode, is_new=existing is None and self._create)
-
-    def _existing(self, schemas: list[str], name: TableName) -> TableName | None:
+        choices = [aimed_at(settings, TableName(schema, source.name.table)) for schema in schemas]
         with self._connection.begin():
-            places = (find_table(self._connection, TableName(schema, name.table)) for schema in schemas)
-            found = next(filter(None, places), None)
-            # A name that only resembles this one, and belongs to another table, is not in the way.
-            if found and self._create and found.table != created_name(name.table):
-                return None if workers_writing_to(self._connection, found.schema, found.table) else found
-        return found
+            found = (existing_target(self._connection, each, self._create) for each in choices)
+            existing = next(filter(None, found), None)
+        settings = aimed_at(settings, existing) if existing else choices[0]
+        return with_mode_and_key(settings, source, mode, is_new=existing is None and self._create)
 
     def _schemas(self, settings: WorkerSettings, name: TableName) -> list[str]:
         """Tables outside dbo keep a schema of their own, so that equal names don't collide."""
         if self._target_schema or name.schema.casefold() == "dbo":
             return [self._target_schema or "public"]
-        own = name.schema if settings.names == "keep" else created_name(name.schema)
+        own = created_name(name.schema, settings.names)
         may_be_in_public = not self._create and self._namesakes[created_name(name.table)] == 1
         return [own, "public"] if may_be_in_public else [own]
 
 
+def aimed_at(settings: WorkerSettings, name: TableName) -> WorkerSettings:
+    return settings.model_copy(update={"target_schema": name.schema, "target_table": name.table})
+
+
+def existing_target(connection: sa.Connection, settings: WorkerSettings, create: bool) -> TableName | None:
+    """With `create`, another source's table whose name only resembles this one is not in the way."""
+    wanted = settings.target_table
+    found = find_table(connection, TableName(settings.target_schema, wanted))
+    if not (found and create) or found.table.casefold() in (wanted.casefold(), created_name(wanted)):
+        return found
+    sources = {
+        each.source_name.casefold() for each in workers_writing_to(connection, found.schema, found.table)
+    }
+    return None if sources and settings.source_name.casefold() not in sources else found
+
+
 def has_target(connection: sa.Connection, settings: WorkerSettings) -> bool:
     with connection.begin():
-        return find_table(connection, TableName(settings.target_schema, settings.target_table)) is not None
+        return existing_target(connection, settings, create=True) is not None
 
 
 def with_mode_and_key(

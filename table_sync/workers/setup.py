@@ -17,6 +17,7 @@ from table_sync.registry.gate import require_open_gate
 from table_sync.registry.leases import leased
 from table_sync.registry.locks import Lock, hold
 from table_sync.schema.creation import creation_statements, name_to_create
+from table_sync.schema.editing import follow_settings, target_under
 from table_sync.source import catalog as source_catalog
 from table_sync.source.server import Session
 from table_sync.sync.adoption import GAP_REMEDIES, Survey, finish_adoption, gaps_message, survey
@@ -33,6 +34,7 @@ from table_sync.workers.options import (
     needs_tables,
     new_settings,
 )
+from table_sync.workers.placing import aimed_at, existing_target
 
 # What a worker's last pass found says nothing about other settings, or about a table that was made again.
 _NOT_CHECKED = {"up_to_date": False, "checked_as_of": None}
@@ -145,11 +147,10 @@ class Setup:
         """Writes nothing."""
         settings = spelled(settings, source)
         with self.connection.begin():
-            wanted = TableName(settings.target_schema, settings.target_table)
-            existing = target_catalog.find_table(self.connection, wanted)
+            existing = existing_target(self.connection, settings, create)
             if create and existing is None:
                 name = name_to_create(settings, source, keeps_name=keeps_name)
-                settings = _aimed_at(settings, name).model_copy(update={"target_created": True})
+                settings = aimed_at(settings, name).model_copy(update={"target_created": True})
                 self._refuse_taken(settings)
                 return Prepared(
                     settings, source, creation_statements(self.connection, settings, source, name), None
@@ -169,6 +170,8 @@ class Setup:
         self._refuse_taken(settings)
         if prepared.statements:
             found = Survey(self._create_table(prepared), [], 0)
+        elif self.worker:
+            follow_settings(self.connection, self.worker, settings, prepared.source)
         if self.worker is None:
             worker = workers.insert_worker(self.connection, settings)
         else:
@@ -178,7 +181,7 @@ class Setup:
         return worker
 
     def save_with_new_table(self, settings: WorkerSettings, source: SourceTable, name: TableName) -> Worker:
-        prepared = self.prepare(_aimed_at(settings, name), source, create=True, keeps_name=True)
+        prepared = self.prepare(aimed_at(settings, name), source, create=True, keeps_name=True)
         with self.connection.begin():
             return self.write(prepared)
 
@@ -190,11 +193,13 @@ class Setup:
     def check(self, settings: WorkerSettings, source: SourceTable) -> tuple[WorkerSettings, Survey | None]:
         """For a target that exists. Surveys it, unless the worker's record still holds."""
         target = read_target(self.connection, settings)
-        settings = _aimed_at(settings, target.name)
+        settings = aimed_at(settings, target.name)
         if self.worker and self.worker.target_name.casefold() != settings.target_name.casefold():
             settings = settings.model_copy(update={"target_created": False})
         with self.connection.begin():
             self._refuse_taken(settings)
+            if self.worker:
+                target = target_under(self.connection, self.worker, settings, source, target)
             plan = usable_plan(self.databases, settings, self.session, source, target)
             refuse_unwritable(self.connection, plan)
             record = self.worker and key_ranges.read_record(self.connection, self.worker.id)
@@ -255,7 +260,3 @@ class Setup:
 
 def _new_settings(databases: Databases, changes: WorkerChanges) -> WorkerSettings:
     return new_settings(changes, databases.database_of(server_name(changes.source_server)))
-
-
-def _aimed_at(settings: WorkerSettings, name: TableName) -> WorkerSettings:
-    return settings.model_copy(update={"target_schema": name.schema, "target_table": name.table})

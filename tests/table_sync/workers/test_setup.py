@@ -57,6 +57,22 @@ def test_a_table_that_must_be_new_refuses_a_name_that_exists(source, target, dat
     assert target.value("SELECT count(*) FROM rowferry.db_migration_workers") == 0
 
 
+def test_names_that_only_resemble_each_other_get_a_table_each(source, target, rowferry):
+    for name, key in (("Order_Lines", 1), ("Orderlines", 2)):
+        source.execute(f"CREATE TABLE {name} (Id int PRIMARY KEY); INSERT {name} VALUES ({key})")
+        load(rowferry, name)
+    assert (ids(target, "order_lines"), ids(target, "orderlines")) == ([1], [2])
+    assert "already copies" in refusal(rowferry("add", "Order_Lines", "--create", "--target", "Order_Lines"))
+
+
+def test_edit_renames_a_created_column_with_its_values(source, target, rowferry):
+    source.execute(USERS)
+    load(rowferry, "Users")
+    done(rowferry("edit", "Users", "--rename", "[name] = [Full Name]"))
+    assert sync(rowferry, "Users") == (0, 0, 0)
+    assert target.rows('SELECT "Full Name" FROM users ORDER BY id') == [("a",), ("b",)]
+
+
 @pytest.mark.parametrize("mode", ["append", "mirror"])
 def test_edit_makes_a_dropped_table_again_and_it_fills(source, target, rowferry, mode):
     source.execute(USERS)

@@ -28,7 +28,6 @@ def second_server(tmp_path_factory):
 @pytest.fixture
 def erp(second_server, source, rowferry, tmp_path):
     """The same database and tables as `source`, with other rows. Its URL is in `.env`."""
-    second_server.start()
     second_server.create_database(source.database)
     with closing(Source(second_server.url(), source.database, second_server)) as other:
         (tmp_path / ".env").write_text(f"ROWFERRY_SOURCE_URL_ERP={other.url}\n")
@@ -40,7 +39,6 @@ def erp(second_server, source, rowferry, tmp_path):
                 GO
                 INSERT Customers VALUES (1, '{name}'); INSERT Orders VALUES ({len(name)}, 1)""")
         yield other
-    second_server.start()
     second_server.drop_database(source.database)
 
 
@@ -65,11 +63,13 @@ def test_two_servers_with_the_same_names_are_moved_side_by_side(erp, source, tar
     assert target.value("SELECT count(sealed_at) FROM rowferry.db_migration_workers") == 4
 
 
-def test_a_server_that_is_down_stops_only_its_own_workers(erp, source, target, rowferry):
+def test_a_server_that_refuses_the_login_stops_only_its_own_workers(
+    erp, source, target, rowferry, monkeypatch
+):
     done(rowferry("add-all", source.database, "--create"))
     assert "keys would collide" in rowferry("add", "Orders", "--source", "erp", "--create").err
     done(rowferry("add", "erp:Customers", "--create", "--target-schema", "erp"))
-    erp.stand_in.stop()
+    monkeypatch.setenv("ROWFERRY_SOURCE_URL_ERP", erp.url_with(password="changed"))
 
     results = rowferry("sync", "--all", "--json").json
 
