@@ -86,6 +86,18 @@ SHAPES = {
         ),
     ),
 }
+SHAPES["eight_columns"] = tuple(each for each in SHAPES["ten_columns"] if each.name not in ("paid", "due_on"))
+SHAPES["guid_key"] = (
+    Column(
+        "id",
+        "uniqueidentifier PRIMARY KEY",
+        "uuid PRIMARY KEY",
+        "NEWID()",
+        "ASCII(LOWER(CAST(id AS char(36))))",
+        "ascii(id::text)",
+    ),
+    *SHAPES["narrow"][1:],
+)
 
 
 @dataclass(frozen=True)
@@ -111,15 +123,15 @@ class Table:
 
 
 @contextmanager
-def bench_source() -> Iterator[Source]:
-    """The database `rowferry_bench` on the full T-SQL server. It stays, so that the next run needn't fill it."""
+def bench_source(database: str = DATABASE) -> Iterator[Source]:
+    """A database on the full T-SQL server. It stays, so that the next run needn't fill it."""
     url = os.environ.get("ROWFERRY_TEST_SOURCE_URL") or sys.exit(
         "Set ROWFERRY_TEST_SOURCE_URL to a T-SQL server."
     )
     with closing(Source(url, "master")) as master:
-        if not master.rows("SELECT 1 FROM sys.databases WHERE name = ?", DATABASE):
-            master.execute(f"CREATE DATABASE {DATABASE}")
-    with closing(Source(url, DATABASE)) as source:
+        if not master.rows("SELECT 1 FROM sys.databases WHERE name = ?", database):
+            master.execute(f"CREATE DATABASE {database}")
+    with closing(Source(url, database)) as source:
         yield source
 
 
@@ -128,9 +140,11 @@ def filled_table(source: Source, shape: str, rows: int, name: str | None = None)
     if source.value("SELECT OBJECT_ID(?)", name) is None:
         source.execute(f"CREATE TABLE {name} ({', '.join(f'{c.name} {c.source_type}' for c in columns)})")
     digits = "(VALUES (0), (1), (2), (3), (4), (5), (6), (7), (8), (9))"
-    counting = " + ".join(f"d{place}.d * {10**place}" for place in range(5))
-    joined = " CROSS JOIN ".join(f"{digits} AS d{place} (d)" for place in range(5))
-    for start in range(source.value(f"SELECT COALESCE(MAX(id), 0) FROM {name}"), rows, _ROWS_PER_INSERT):
+    places = range(len(str(min(rows, _ROWS_PER_INSERT) - 1)))
+    counting = " + ".join(f"d{place}.d * {10**place}" for place in places)
+    joined = " CROSS JOIN ".join(f"{digits} AS d{place} (d)" for place in places)
+    made = "COUNT_BIG(*)" if shape == "guid_key" else "COALESCE(MAX(id), 0)"
+    for start in range(source.value(f"SELECT {made} FROM {name}"), rows, _ROWS_PER_INSERT):
         source.execute(
             f"INSERT {name} SELECT {', '.join(column.value for column in columns)} FROM "
             f"(SELECT CAST({start + 1} AS bigint) + {counting} AS n FROM {joined}) AS numbers "
@@ -138,4 +152,4 @@ def filled_table(source: Source, shape: str, rows: int, name: str | None = None)
         )
     sums = ", ".join(f"SUM(CAST({column.source_check} AS bigint))" for column in columns)
     [checksums] = source.rows(f"SELECT COUNT_BIG(*), {sums} FROM {name}")
-    return Table(shape, rows, name, tuple(checksums))
+    return Table(shape, rows, name, tuple(total or 0 for total in checksums))

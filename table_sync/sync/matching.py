@@ -2,18 +2,19 @@
 
 from dataclasses import replace
 
+from table_sync.model.columns import SourceTable, TargetTable
 from table_sync.model.workers import Worker
 from table_sync.planning.databases import Databases
 from table_sync.planning.sides import Sides, read_both, usable_plan
 from table_sync.registry import key_ranges
 from table_sync.registry.key_ranges import Record
 from table_sync.registry.premises import read_premises
-from table_sync.schema import drift
+from table_sync.schema.drift import columns_to_fill
+from table_sync.schema.following import follow_source
 from table_sync.source.server import Session
 from table_sync.sync.adoption import survey
 from table_sync.sync.state.recorder import Recorder
-from table_sync.target.catalog import read_table
-from table_sync.target.schema import run_statements
+from table_sync.target.storage import storage_of
 
 
 def match_columns(
@@ -21,14 +22,10 @@ def match_columns(
 ) -> tuple[Sides, Record]:
     connection = recorder.connection
     source, target = read_both(session, connection, worker)
-    with connection.begin():
+    with recorder.reading():
         record = key_ranges.read_record(connection, worker.id)
-        if record and (
-            statements := drift.statements_to_follow(worker, record.source_columns, source, target)
-        ):
-            run_statements(connection, statements)
-            recorder.lease.renew(connection)
-            target = read_table(connection, target.name)
+    if record:
+        target = _follow_columns(worker, recorder, record, source, target)
     plan = usable_plan(databases, worker, session, source, target)
     sides = Sides(plan, session, connection, databases.limits)
     if record is None or record.basis != plan.basis:
@@ -38,10 +35,26 @@ def match_columns(
             recorder.premises = read_premises(connection, worker.id)
     elif record.source_columns != plan.source_columns:
         with recorder.recording():
-            unfilled = drift.columns_to_fill(
+            unfilled = columns_to_fill(
                 record.source_columns, plan.source_columns, is_own_table=worker.target_created
             )
             key_ranges.mark_unfilled(connection, worker.id, unfilled)
             record = replace(record, source_columns=plan.source_columns)
             key_ranges.write_record(connection, worker.id, record)
     return sides, record
+
+
+def _follow_columns(
+    worker: Worker, recorder: Recorder, record: Record, source: SourceTable, target: TargetTable
+) -> TargetTable:
+    connection = recorder.connection
+    with connection.begin():
+        # Widening a column gives the table new files, which must not look like a restore.
+        may_widen = any(each not in source.columns and not each.part_of for each in record.source_columns)
+        is_intact = may_widen and storage_of(connection, target) == recorder.premises.target_storage
+        followed = follow_source(connection, worker, record.source_columns, source, target)
+        if followed is not target:
+            if is_intact:
+                recorder.change_premises(target_storage=storage_of(connection, followed))
+            recorder.lease.renew(connection)
+    return followed

@@ -8,19 +8,22 @@ from table_sync.planning.databases import Databases
 from table_sync.planning.sides import Sides, connected
 from table_sync.registry.key_ranges import Record
 from table_sync.registry.leases import Lease
+from table_sync.schema.time_parts import add_time_parts
 from table_sync.sync.adoption import adopt_rest
 from table_sync.sync.continuity.conversion import follow_settings
 from table_sync.sync.continuity.lost_rows import follow_target
-from table_sync.sync.continuity.origin import follow_source
+from table_sync.sync.continuity.origin import follow_origin
 from table_sync.sync.continuity.reseeding import refuse_shrunk_source, refuse_while_reseeded
 from table_sync.sync.counting import move_key_sequences
 from table_sync.sync.follow.following import Following
 from table_sync.sync.load.lanes import Load
 from table_sync.sync.matching import match_columns
+from table_sync.sync.snapshot.following import Snapshot
 from table_sync.sync.state.options import PassOptions
 from table_sync.sync.state.recorder import Recorder, open_recorder
 from table_sync.sync.state.tally import OutOfTime, Tally
 from table_sync.target.storage import TargetNow
+from table_sync.values.convert import ColumnsNeeded
 
 
 @dataclass
@@ -36,8 +39,15 @@ class Steps:
     def run(self) -> PassResult:
         with connected(self.databases, self.worker) as (session, connection):
             recorder = open_recorder(self.databases, connection, self.lease)
-            sides, record = match_columns(self.databases, self.worker, session, recorder)
-            return self._by_key(sides, recorder, record)
+            while True:
+                sides, record = match_columns(self.databases, self.worker, session, recorder)
+                try:
+                    if sides.plan.is_snapshot:
+                        return Snapshot(sides, recorder, self.tally, self.options).follow()
+                    return self._by_key(sides, recorder, record)
+                except ColumnsNeeded as needed:
+                    with recorder.recording():
+                        add_time_parts(connection, sides.plan, needed.parts)
 
     def _by_key(self, sides: Sides, recorder: Recorder, record: Record) -> PassResult:
         options, tally = self.options, self.tally
@@ -45,7 +55,7 @@ class Steps:
 
         at_start, ranges = follow_target(sides, recorder, options)
         self.first_sight = self.first_sight or at_start
-        record, ranges = follow_source(sides, recorder, record, ranges, is_new=options.new_source)
+        record, ranges = follow_origin(sides, recorder, record, ranges, is_new=options.new_source)
         record = refuse_while_reseeded(sides, recorder, record, ranges, is_allowed=is_allowed)
         ranges = follow_settings(sides, recorder, ranges)
 

@@ -150,17 +150,23 @@ class Stage:
 
     def drop_orphans(self) -> None:
         """Takes off the rows whose parent in their own table is neither stored nor staged."""
-        staged = {pair.target.name: f"c{place}" for place, pair in enumerate(self.pairs)}
+        pairs = {pair.target.name: pair for pair in self.pairs}
+
+        def staged(row: str, names: Sequence[str]) -> str:
+            wanted = (pairs[name] for name in names)
+            return ", ".join(
+                f"CAST({row}.c{self.pairs.index(pair)} AS {pair.target.cast})" for pair in wanted
+            )
+
         orphans = []
         for children, parents in self.plan.target.self_references:
-            if {*children, *parents} <= set(staged):
-                wanted = f"({', '.join(f's.{staged[name]}' for name in children)})"
+            if {*children, *parents} <= set(pairs):
+                wanted = f"({staged('s', children)})"
                 stored = ", ".join(f"t.{quote(name)}" for name in parents)
-                coming = ", ".join(f"p.{staged[name]}" for name in parents)
                 orphans.append(
                     f"DELETE FROM {STAGE} s WHERE {wanted} IS NOT NULL "
                     f"AND NOT EXISTS (SELECT FROM {self.table} t WHERE ({stored}) = {wanted}) "
-                    f"AND NOT EXISTS (SELECT FROM {STAGE} p WHERE ({coming}) = {wanted})"
+                    f"AND NOT EXISTS (SELECT FROM {STAGE} p WHERE ({staged('p', parents)}) = {wanted})"
                 )
         # An orphan's children are the next round's orphans.
         while sum(self.run(statement).rowcount for statement in orphans):

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import sqlalchemy as sa
 
-from table_sync.model.columns import TableName
+from table_sync.model.columns import TableName, TargetTable
 from table_sync.target.connection import run_alone
 from table_sync.target.ddl import literal, qualified, quote
 from table_sync.target.keys import TargetKeys
@@ -33,6 +33,10 @@ def look_at(target: TargetKeys) -> TargetNow:
     highest = target.highest() if target.plan.key else None
     [row] = target.rows(f"SELECT NOT EXISTS (SELECT FROM {target.table}), coalesce(({files}), '')")
     return TargetNow(highest, *row)
+
+
+def storage_of(connection: sa.Connection, table: TargetTable) -> str:
+    return connection.exec_driver_sql(_FILES.format(oid=table.oid)).scalar() or ""
 
 
 def highest_whole_number(connection: sa.Connection, table: TableName, column: str) -> int | None:

@@ -115,6 +115,7 @@ class _Way:
 
     def write(self, batch: pa.RecordBatch, held_back: Sequence[SetAsideAt]) -> Outcome:
         ready = convert_batch(batch, self.plan.pairs, self.plan.choices)
+        ready.require_columns()
         rows, set_aside = ready.rows, {aside.position: aside for aside in (*held_back, *ready.set_aside)}
         if held_back:
             rows = rows.filter(pc.invert(pc.is_in(rows[POSITION], pa.array(list(set_aside), pa.int32()))))

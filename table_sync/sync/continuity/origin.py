@@ -22,7 +22,7 @@ _RANGES_SAMPLED = 10
 _ADDRESSES_KEPT = 10
 
 
-def follow_source(
+def follow_origin(
     sides: Sides, recorder: Recorder, record: Record, ranges: list[KeyRange], *, is_new: bool
 ) -> tuple[Record, list[KeyRange]]:
     """Another database or address must show that it has the same data, unless the user says that it `is_new`."""

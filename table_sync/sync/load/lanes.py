@@ -24,6 +24,7 @@ from table_sync.sync.state.recorder import Recorder, open_recorder
 from table_sync.sync.state.tally import OutOfTime, Tally, TooManySetAside
 from table_sync.target.storage import TargetNow, look_at
 from table_sync.target.writer import Outcome
+from table_sync.values.convert import ColumnsNeeded
 
 # Enough that lanes and agents finish together, and few enough that starting each costs little.
 _RANGES_PER_LANE = 10
@@ -134,7 +135,7 @@ def help_load(databases: Databases, worker_id: int) -> int:
     # The pass itself reports these errors.
     with (
         both_sides(databases, get_worker(databases.target, worker_id)) as sides,
-        suppress(LeaseLost, TooManySetAside),
+        suppress(LeaseLost, TooManySetAside, ColumnsNeeded),
     ):
         load = Load(databases, sides, open_recorder(databases, sides.connection, lease), tally)
         at_start = replace(look_at(sides.target), is_empty=False)

@@ -1,0 +1,143 @@
+"""The ways to copy tables. Each prepares the target, and returns the part that is timed."""
+
+import json
+import socket
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from benchmarks.measuring import Measured, Rowferry, measure
+from benchmarks.tables import Table
+from table_sync.source.driver import bundled_driver
+from tests.databases import Source, Target, connection_string
+
+CONTENDERS = Path(__file__).with_name("contenders").absolute()
+Timed = Callable[[], Measured]
+
+
+@dataclass(frozen=True)
+class Heat:
+    source: Source
+    target: Target
+    tables: list[Table]
+    mode: str
+    folder: Path
+    # The peers have an environment of their own, so that their packages can't slow rowferry's imports.
+    peers: Path
+
+    @property
+    def ready_bytes(self) -> Path:
+        """A folder with each table's rows in the binary form of COPY."""
+        return self.folder.parent
+
+    def create_tables(self) -> None:
+        for table in self.tables:
+            table.create_in(self.target)
+
+    def script(self, name: str, python: Path | str = sys.executable, **settings: str) -> Measured:
+        keywords = connection_string(self.source.url)
+        shared = {
+            "TABLES": " ".join(table.name for table in self.tables),
+            "SOURCE_KEYWORDS": keywords,
+            "SOURCE_ODBC": f"Driver={{{bundled_driver()}}};{keywords}",
+            "TARGET_URL": self.target.url,
+        }
+        return measure([str(python), str(CONTENDERS / f"{name}.py")], shared | settings)
+
+
+def rowferry(heat: Heat) -> Timed:
+    command = Rowferry(heat.source.url, heat.target.url)
+    command("migrate")
+    if len(heat.tables) == 1:
+        command("add", heat.tables[0].name, "--create", "--mode", heat.mode)
+        return lambda: command("sync", "1")
+
+    def add_and_sync() -> Measured:
+        steps = (
+            command("add-all", heat.source.database, "--create", "--mode", heat.mode),
+            command("sync", "--all"),
+        )
+        return Measured(sum(step.seconds for step in steps), max(step.megabytes for step in steps), "")
+
+    return add_and_sync
+
+
+def sling(heat: Heat, *, own_tables: bool) -> Timed:
+    """Straight into the final table, which is its quickest. A table that it makes itself gets no key."""
+    [program] = heat.peers.glob("lib/*/site-packages/sling_*/bin/sling-*")
+    if not own_tables:
+        heat.create_tables()
+    # Sling takes bit for a number, and then can't load it into a boolean.
+    types = {column.name: "bool" for column in heat.tables[0].columns if column.source_type == "bit"}
+    defaults = {"mode": "full-refresh" if own_tables else "truncate", "object": "public.{stream_table}"}
+    replication = {
+        "source": "SOURCE",
+        "target": "TARGET",
+        "defaults": defaults | ({"columns": types} if types else {}),
+        "streams": {f"dbo.{table.name}": None for table in heat.tables},
+    }
+    file = heat.folder / "replication.yaml"
+    file.write_text(json.dumps(replication))
+    url = urlsplit(heat.source.url)
+    options = f"database={heat.source.database}&encrypt=true&{url.query}".replace("=yes", "=true")
+
+    def run() -> Measured:
+        # Sling asks for its newest release whatever its settings say; this proxy takes no connection.
+        with socket.socket() as dead_end:
+            dead_end.bind(("127.0.0.1", 0))
+            settings = {
+                "SOURCE": f"sqlserver://{url.netloc}?{options}",
+                "TARGET": f"{heat.target.url}?sslmode=disable",
+                "SLING_DISABLE_TELEMETRY": "true",
+                "SLING_DIRECT_INSERT": "true",
+                "SLING_HOME_DIR": str(heat.folder / "sling"),
+                "HTTPS_PROXY": f"http://127.0.0.1:{dead_end.getsockname()[1]}",
+            }
+            return measure([str(program), "run", "--replication", str(file)], settings)
+
+    return run
+
+
+def dlt(heat: Heat) -> Timed:
+    """It only loads into tables that it made itself."""
+    settings = {
+        "RUNTIME__DLTHUB_TELEMETRY": "false",
+        "DLT_DATA_DIR": str(heat.folder / "dlt"),
+        "DATA_WRITER__FILE_MAX_ITEMS": "250000",
+        "DATA_WRITER__DISABLE_COMPRESSION": "true",
+        "NORMALIZE__WORKERS": "2",
+    }
+    return lambda: heat.script("dlt_pipeline", heat.peers / "bin" / "python", **settings)
+
+
+def baseline(heat: Heat) -> Timed:
+    heat.create_tables()
+    return lambda: heat.script("offset_baseline")
+
+
+def read_alone(heat: Heat) -> Timed:
+    def run() -> Measured:
+        measured = heat.script("read_alone")
+        if int(measured.output) != sum(table.rows for table in heat.tables):
+            raise SystemExit(f"Reading alone gave {measured.output} rows.")
+        return measured
+
+    return run
+
+
+def copy_alone(heat: Heat) -> Timed:
+    heat.create_tables()
+    return lambda: heat.script("copy_alone", READY_BYTES=str(heat.ready_bytes))
+
+
+WAYS: dict[str, Callable[[Heat], Timed]] = {
+    "rowferry": rowferry,
+    "sling": lambda heat: sling(heat, own_tables=False),
+    "sling-own-table": lambda heat: sling(heat, own_tables=True),
+    "dlt": dlt,
+    "baseline": baseline,
+    "read-alone": read_alone,
+    "copy-alone": copy_alone,
+}
