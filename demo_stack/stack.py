@@ -33,6 +33,7 @@ class Stack:
             "ROWFERRY_SOURCE_URL": self.source_url,
             "ROWFERRY_TARGET_URL": self.target_url,
             "ROWFERRY_HOME": str(self.folder / "home"),
+            "ROWFERRY_TASK_TYPES": "demo_stack.sales_report:SALES_REPORT",
         }
 
     def write_env_file(self) -> None:

@@ -1,1 +1,1 @@
-"""Assets, their checks and their jobs."""
+"""Assets, and their partitions and checks."""

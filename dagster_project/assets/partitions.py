@@ -2,10 +2,9 @@
 
 from collections.abc import Iterable
 from datetime import datetime
+from typing import Any
 
 import dagster as dg
-from dagster._core.definitions.partitions.context import partition_loading_context
-from dagster._core.instance.types import DynamicPartitionsStore
 
 from dagster_project.resources.databases import TargetResource
 from table_sync.registry.gate import require_open_gate
@@ -19,16 +18,17 @@ class WorkerPartitions(dg.DynamicPartitionsDefinition):
         self,
         partition_key: str,
         current_time: datetime | None = None,
-        dynamic_partitions_store: DynamicPartitionsStore | None = None,
+        dynamic_partitions_store: Any = None,
     ) -> bool:
         """Asks the target about a key that Dagster lacks, so that a new worker needn't wait for a tick."""
         if super().has_partition_key(partition_key, current_time, dynamic_partitions_store):
             return True
-        with partition_loading_context(current_time, dynamic_partitions_store) as loading:
+        with dg.partition_loading_context(current_time, dynamic_partitions_store) as loading:
             instance = loading.dynamic_partitions_store
-        if not isinstance(instance, dg.DagsterInstance):
+        target = TargetResource()
+        if not (isinstance(instance, dg.DagsterInstance) and target.is_configured):
             return False
-        engine = TargetResource().engine
+        engine = target.engine
         require_open_gate(engine)
         if partition_key not in {str(worker.id) for worker in list_workers(engine)}:
             return False

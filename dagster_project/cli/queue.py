@@ -47,10 +47,16 @@ def add(
     as_json: JsonFlag = False,
 ) -> None:
     """Check a task's parameters and add it."""
+    from dagster_project.deployment.sensor_switches import has_instance
     from dagster_project.tasks.queue_file import add_task
 
     with _queue() as queue:
         task = queue.get_task(add_task(queue, task_type, _read(params), priority=priority, after=after))
+        if not (has_instance(load_settings()) or queue.database.get_stats()["active_workers"]):
+            warn(
+                f"Nothing is working on {queue.database.path}. Run `rowferry queue work`, "
+                "or set ROWFERRY_HOME to the folder of the service that should run the task."
+            )
     wait = f", to run after {_time(task.run_after_utc)} UTC" if task.run_after_utc else ""
     _report(as_json, task, f"Added task {task.id}{wait}.")
 

@@ -11,13 +11,12 @@ import typer
 from dagster_project.cli.output import say
 from dagster_project.extras import require_extra
 from dagster_project.settings import load_settings
-from table_sync.model.errors import Refused
 
 
 def up(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[
-        int, typer.Option(min=0, max=65535, help="The port of the console and Dagster's UI.")
+        int, typer.Option(min=0, max=65535, envvar="PORT", help="The port of the console and Dagster's UI.")
     ] = 3000,
 ) -> None:
     """Migrate, then run the schedule, the console and Dagster's UI until Ctrl-C."""
@@ -41,17 +40,14 @@ def agent(
 
 
 def switch_on(
-    sensor: Annotated[str, typer.Argument(metavar="SENSOR", help="due_workers or queued_tasks.")],
+    sensor: Annotated[str, typer.Argument(metavar="SENSOR", help="due_workers, queued_tasks or recovery.")],
 ) -> None:
     """Switch a sensor on again that was switched off in Dagster's UI."""
-    from dagster_project.deployment.sensor_switches import WHILE_OFF, check_sensor
-    from dagster_project.deployment.sensor_switches import switch_on as switch
+    from dagster_project.deployment import sensor_switches
 
-    name = sensor.strip().lower().replace("-", "_")
-    if name not in WHILE_OFF:
-        raise Refused(f"There is no sensor {sensor[:200]!r} to switch on. Use {' or '.join(WHILE_OFF)}.")
-    switch(load_settings(), name)
-    say(check_sensor(load_settings(), name))
+    settings = load_settings()
+    sensor_switches.switch_on(settings, sensor)
+    say(sensor_switches.check_sensor(settings, sensor_switches.sensor_named(sensor)))
 
 
 @contextmanager

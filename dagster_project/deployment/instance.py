@@ -10,8 +10,9 @@ from dagster_project.extras import require_extra
 from dagster_project.settings import Settings
 from table_sync.model.errors import Refused
 
-# Each tick can start a run for every worker that has its own, while long loads go on.
-_MOST_RUNS_AT_ONCE = 16
+# The sensor limits each server's runs. This only has to leave room beside those of a server that hangs.
+_MOST_RUNS_AT_ONCE = 64
+_MOST_BACKFILL_RUNS = 8
 
 _HEADER = "# Written by rowferry from its settings, on every start. Changes here are lost.\n"
 
@@ -63,7 +64,13 @@ def _configuration(settings: Settings) -> dict[str, object]:
         "event_log_storage": {"module": storage, "class": "EventLogStorage", "config": dict(options)},
         "schedule_storage": {"module": storage, "class": "ScheduleStorage", "config": dict(options)},
         "run_launcher": {"module": launcher, "class": "Launcher"},
-        "run_queue": {"max_concurrent_runs": _MOST_RUNS_AT_ONCE, "dequeue_interval_seconds": 1},
+        "run_queue": {
+            "max_concurrent_runs": _MOST_RUNS_AT_ONCE,
+            "dequeue_interval_seconds": 1,
+            "tag_concurrency_limits": [{"key": "dagster/backfill", "limit": _MOST_BACKFILL_RUNS}],
+        },
+        # A tick that waits for a silent Postgres then holds up no tick of the queue's.
+        "sensors": {"use_threads": True, "num_workers": 3},
         "run_monitoring": {
             "enabled": True,
             "poll_interval_seconds": 15,
@@ -73,7 +80,7 @@ def _configuration(settings: Settings) -> dict[str, object]:
         },
         # Capturing a step's output starts two more processes. Runs log to their events instead.
         "compute_logs": {
-            "module": "dagster._core.storage.noop_compute_log_manager",
+            "module": f"{__package__}.dagster_internals",
             "class": "NoOpComputeLogManager",
         },
         # Keeps the events of runs that are started by hand off the terminal. They are stored all the same.

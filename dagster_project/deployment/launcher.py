@@ -4,11 +4,17 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 import dagster as dg
-from dagster._core.launcher import CheckRunHealthResult, LaunchRunContext, RunLauncher, WorkerStatus
-from dagster._serdes import ConfigurableClass, ConfigurableClassData
 
-from dagster_project.deployment.heartbeat import SILENT_RUN, is_silent
-from dagster_project.deployment.run_processes import RunProcesses
+from dagster_project.deployment.dagster_internals import (
+    CheckRunHealthResult,
+    ConfigurableClass,
+    ConfigurableClassData,
+    LaunchRunContext,
+    RunLauncher,
+    WorkerStatus,
+)
+from dagster_project.deployment.process_pool import ProcessPool
+from dagster_project.runs.heartbeat import SILENT_RUN, is_silent
 
 
 class Launcher(RunLauncher[dg.DagsterInstance], ConfigurableClass):
@@ -32,7 +38,7 @@ class Launcher(RunLauncher[dg.DagsterInstance], ConfigurableClass):
 
     def register_instance(self, instance: dg.DagsterInstance) -> None:
         super().register_instance(instance)
-        self._processes = RunProcesses(instance)
+        self._processes = ProcessPool(instance)
 
     def runs_here(self, run: dg.DagsterRun) -> bool:
         return True

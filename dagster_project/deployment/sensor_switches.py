@@ -5,17 +5,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from dagster_project.settings import Settings
-from table_sync.model.errors import Refused
+from table_sync.model.errors import NotFound, Refused
 from table_sync.model.remedies import by_action
 
 if TYPE_CHECKING:
     import dagster as dg
 
-Sensor = Literal["due_workers", "queued_tasks"]
+Sensor = Literal["due_workers", "queued_tasks", "recovery"]
 
 WHILE_OFF: dict[Sensor, str] = {
     "due_workers": "The sensor due_workers is switched off in Dagster, so no pass is scheduled.",
     "queued_tasks": "The sensor queued_tasks is switched off in Dagster, so no task is started.",
+    "recovery": "The schedule recovery is switched off in Dagster, so abandoned tasks stay as they are.",
 }
 
 
@@ -28,8 +29,16 @@ def sensors_off(settings: Settings) -> list[Sensor]:
     return [sensor for sensor in WHILE_OFF if sensor in stopped]
 
 
-def switch_on(settings: Settings, sensor: Sensor) -> None:
+def sensor_named(name: str) -> Sensor:
+    for sensor in WHILE_OFF:
+        if sensor == name.strip().lower().replace("-", "_"):
+            return sensor
+    raise NotFound(f"There is no sensor {name[:200]!r} to switch on. Use one of {', '.join(WHILE_OFF)}.")
+
+
+def switch_on(settings: Settings, name: str) -> None:
     """A running daemon notices at its next tick. Does nothing for a sensor that is on."""
+    sensor = sensor_named(name)
     if instance := _instance(settings):
         from dagster_project.deployment.dagster_internals import InstigatorStatus
 
@@ -42,13 +51,18 @@ def check_sensor(settings: Settings, sensor: Sensor) -> str:
     """For `doctor`."""
     if sensor in sensors_off(settings):
         raise Refused(WHILE_OFF[sensor], None, by_action("To switch it on", "switch-on", sensor))
-    if _instance(settings) is None:
+    if not has_instance(settings):
         return f"Nothing is scheduled from {settings.home}: it holds no instance of Dagster yet."
-    return f"The sensor {sensor} is on."
+    return f"{sensor} is on."
+
+
+def has_instance(settings: Settings) -> bool:
+    """Whether `up` has ever run in this home."""
+    return (settings.home / "dagster.yaml").exists()
 
 
 def _instance(settings: Settings) -> "dg.DagsterInstance | None":
-    return _opened(settings.home) if (settings.home / "dagster.yaml").exists() else None
+    return _opened(settings.home) if has_instance(settings) else None
 
 
 @cache

@@ -10,12 +10,17 @@ from pathlib import Path
 from typing import Any, Self
 
 import sqlalchemy as sa
-from dagster._core.event_api import EventHandlerFn
-from dagster._core.storage.event_log import ConsolidatedSqliteEventLogStorage, SqlPollingEventWatcher
-from dagster._core.storage.runs import SqliteRunStorage
-from dagster._core.storage.schedules import SqliteScheduleStorage
-from dagster._core.storage.sqlite import create_db_conn_string
-from dagster._serdes import ConfigurableClassData
+
+from dagster_project.deployment.dagster_internals import (
+    ConfigurableClassData,
+    ConsolidatedSqliteEventLogStorage,
+    EventHandlerFn,
+    SqliteRunStorage,
+    SqliteScheduleStorage,
+    SqlPollingEventWatcher,
+    create_db_conn_string,
+)
+from dagster_project.deployment.runless_events import RunlessEvents
 
 _BUSY_SECONDS = 60
 
@@ -44,7 +49,7 @@ class ScheduleStorage(SqliteScheduleStorage):
         return _engine(self._conn_string).begin()
 
 
-class EventLogStorage(ConsolidatedSqliteEventLogStorage):
+class EventLogStorage(RunlessEvents, ConsolidatedSqliteEventLogStorage):
     """One file for all runs. Open pages poll for new events, because a kept connection writes to the WAL."""
 
     _watcher: SqlPollingEventWatcher | None = None

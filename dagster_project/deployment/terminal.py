@@ -5,9 +5,6 @@ import warnings
 
 import dagster as dg
 
-# Run configuration that keeps a run's events, and the tracebacks of its failures, off the terminal.
-QUIET_RUN = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
-
 
 def log_only_warnings() -> None:
     # Dagster sets its loggers' levels itself, so the handler has to do the choosing.

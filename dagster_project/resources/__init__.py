@@ -1,1 +1,1 @@
-"""Resources. They take no configuration, so no URL ever shows in a run."""
+"""Resources. A field that is left out takes its value from rowferry's settings."""

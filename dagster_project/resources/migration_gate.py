@@ -1,28 +1,42 @@
-"""The migration gate, for sensors and schedules."""
+"""The migration gate, for sensors, schedules and runs."""
 
 import logging
+from pathlib import Path
 
 import dagster as dg
 
 from dagster_project.resources.databases import TargetResource
-from table_sync.model.errors import Refused
-from table_sync.registry.gate import GateState, check_gate
+from dagster_project.resources.fields import resolved
+from dagster_project.wording import explained
+from table_sync.model.errors import RowferryError
+from table_sync.registry.gate import require_open_gate
+from table_sync.registry.read_only import require_writable
+from table_sync.registry.team_migrations import require_team_migrations
 
 
 class MigrationGate(dg.ConfigurableResource):  # type: ignore[type-arg]
-    """Open once rowferry's tables in the target are at the newest migration."""
+    """Open while rowferry's tables in the target, and the team's if it names them, are at the newest migration."""
 
-    def check(self) -> GateState:
-        """Never raises: a target that is down, or has no usable URL, closes the gate."""
+    # The team's own Alembic project: the folder that holds versions/, and its table, as in `app.alembic_version`.
+    script_location: str | None = None
+    version_table: str = "alembic_version"
+
+    def require_open(self, target: TargetResource) -> None:
+        require_open_gate(target.engine)
+        if scripts := resolved(self.script_location):
+            require_team_migrations(target.engine, Path(scripts).absolute(), resolved(self.version_table))
+
+    def skip_reason(self, target: TargetResource, log: logging.Logger) -> dg.SkipReason | None:
+        """What a tick returns while the gate is closed, or the target is down or read-only."""
         try:
-            return check_gate(TargetResource().engine)
-        except Refused as error:
-            return GateState(False, str(error))
+            self.require_open(target)
+            require_writable(target.engine)
+        except RowferryError as error:
+            return skipped_for(error, log)
+        return None
 
-    def skip_reason(self, log: logging.Logger) -> dg.SkipReason | None:
-        """What a tick returns while the gate is closed. Logs the reason quietly."""
-        state = self.check()
-        if state.is_open:
-            return None
-        log.info(state.reason)
-        return dg.SkipReason(state.reason)
+
+def skipped_for(error: RowferryError, log: logging.Logger) -> dg.SkipReason:
+    """Logs quietly: waiting is no failure of the tick."""
+    log.info(explained(error))
+    return dg.SkipReason(explained(error))

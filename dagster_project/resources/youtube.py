@@ -2,13 +2,15 @@
 
 import dagster as dg
 
-from dagster_project.settings import load_settings
+from dagster_project.resources.fields import SECRET, settings_with
 
 
 class YouTubeResource(dg.ConfigurableResource):  # type: ignore[type-arg]
-    """Access to the Data API. The key comes from the settings, so that it never shows in a run."""
+    """Access to the Data API. Default: ROWFERRY_YOUTUBE_API_KEY."""
+
+    key: str | None = SECRET
 
     @property
     def api_key(self) -> str | None:
-        key = load_settings().youtube_api_key
+        key = settings_with(youtube_api_key=self.key).youtube_api_key
         return key.get_secret_value() if key else None

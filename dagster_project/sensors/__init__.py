@@ -1,1 +1,1 @@
-"""What starts runs: sensors and schedules."""
+"""The sensors that start runs."""

@@ -4,17 +4,16 @@ from datetime import UTC, datetime, timedelta
 
 import dagster as dg
 
-from dagster_project.assets.scrapes import load_scrapes, work_queue
-from dagster_project.deployment.heartbeat import is_silent
+from dagster_project.jobs.queue import load_scrapes, work_queue
 from dagster_project.resources.databases import TargetResource
 from dagster_project.resources.migration_gate import MigrationGate
 from dagster_project.resources.task_queue import TaskQueueResource
+from dagster_project.runs.heartbeat import is_silent
+from dagster_project.runs.tags import OWN_RUN, QUIET_RUN
 from dagster_project.tasks.youtube.scrapes import SCRAPE_TYPE_NAMES
 
 # What fails a whole run, such as a full disk, would fail the next one a few seconds later too.
 PAUSE_AFTER_FAILURE = timedelta(minutes=1)
-# The run's page shows every event; the terminal needs only the failures.
-QUIET = {"loggers": {"console": {"config": {"log_level": "ERROR"}}}}
 
 
 @dg.sensor(
@@ -49,15 +48,17 @@ def finished_scrapes(
     with task_queue.open() as queue:
         if not queue.unexported_tasks(SCRAPE_TYPE_NAMES, limit=1):
             return dg.SkipReason("Every finished scrape is loaded.")
-    return migration_gate.skip_reason(context.log) or _one_run_at_a_time(context.instance, load_scrapes.name)
+    return migration_gate.skip_reason(target, context.log) or _one_run_at_a_time(
+        context.instance, load_scrapes.name
+    )
 
 
 def _one_run_at_a_time(instance: dg.DagsterInstance, job_name: str) -> dg.RunRequest | dg.SkipReason:
     """Asks for a run, unless the job's latest one is alive or has only just failed."""
-    for latest in instance.get_run_records(dg.RunsFilter(job_name=job_name), limit=1):
+    for latest in instance.get_run_records(dg.RunsFilter(job_name=job_name, tags=OWN_RUN), limit=1):
         run = latest.dagster_run
         if not run.is_finished and not is_silent(latest):
             return dg.SkipReason(f"Run {run.run_id[:8]} is at work.")
         if run.is_failure and datetime.now(UTC) - latest.update_timestamp < PAUSE_AFTER_FAILURE:
             return dg.SkipReason(f"Run {run.run_id[:8]} failed. The next one starts within a minute.")
-    return dg.RunRequest(run_config=QUIET)
+    return dg.RunRequest(run_config=QUIET_RUN)

@@ -1,10 +1,11 @@
-"""The task types that this installation knows: the scrapes, and those that packages register."""
+"""The task types that this installation knows: the scrapes, and those that packages or the settings name."""
 
-from importlib.metadata import entry_points
+from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from dagster_project.settings import load_settings
 from dagster_project.tasks.task_type import TaskType
 from dagster_project.tasks.youtube.scrapes import scrape_types
 from queue_db import PermanentError, Progress, Task
@@ -18,7 +19,7 @@ class Catalog:
         self.types: dict[str, TaskType[Any]] = {kind.name: kind for kind in scrape_types(youtube_api_key)}
         # One broken package must not stop the other types.
         self._problems: list[str] = []
-        for entry in entry_points(group=ENTRY_POINT_GROUP):
+        for entry in [*entry_points(group=ENTRY_POINT_GROUP), *_named_in_settings()]:
             try:
                 self._register(entry.load())
             except Exception as error:
@@ -48,6 +49,11 @@ class Catalog:
             raise TypeError("it is not a TaskType")
         if self.types.setdefault(kind.name, kind) is not kind:
             raise ValueError(f"the name {kind.name} is taken")
+
+
+def _named_in_settings() -> list[EntryPoint]:
+    paths = load_settings().task_types.replace(",", " ").split()
+    return [EntryPoint("in ROWFERRY_TASK_TYPES", path, ENTRY_POINT_GROUP) for path in paths]
 
 
 def _plain(name: str) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from dagster_project.settings import Settings
 from dagster_project.tasks.catalog import Catalog
-from dagster_project.tasks.youtube.scrapes import SCRAPE_TYPE_NAMES
+from dagster_project.tasks.youtube.scrapes import API_DATA_KEPT, SCRAPE_TYPE_NAMES, TRENDING
 from queue_db import RETENTION, InvalidRequest, QueueError, TaskNotFound, TaskQueue
 from table_sync.model.errors import NotFound, Refused, RowferryError
 
@@ -72,8 +72,11 @@ def parse_span(text: str) -> timedelta | None:
 
 
 def purge_tasks(queue: TaskQueue, settings: Settings, older_than: timedelta = RETENTION) -> int:
-    """Keeps the scrapes that the target has yet to receive."""
-    return queue.purge(older_than, keep_unexported=SCRAPE_TYPE_NAMES if settings.target_url else ())
+    """Keeps the scrapes that the target has yet to receive, for as long as YouTube lets them be kept."""
+    if settings.target_url is None:
+        return queue.purge(older_than)
+    expired = queue.purge(max(older_than, API_DATA_KEPT), keep_unexported=set(SCRAPE_TYPE_NAMES) - {TRENDING})
+    return expired + queue.purge(older_than, keep_unexported=SCRAPE_TYPE_NAMES)
 
 
 class Upkeep:

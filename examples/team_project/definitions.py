@@ -12,31 +12,17 @@ from dagster_project import definitions as rowferry
 from dagster_project.resources.databases import TargetResource
 
 
-@dg.asset(deps=["synced_table"])
-def revenue(target: TargetResource) -> dg.MaterializeResult[None]:
+@dg.asset(deps=[["public", "orders"]], automation_condition=dg.AutomationCondition.eager())
+def revenue(target: TargetResource) -> None:
     """What all orders add up to, kept in `public.revenue`."""
     with target.engine.begin() as connection:
         connection.execute(sa.text("CREATE TABLE IF NOT EXISTS revenue (as_of timestamptz, total numeric)"))
-        total = connection.execute(
-            sa.text("INSERT INTO revenue SELECT now(), coalesce(sum(total), 0) FROM orders RETURNING total")
-        ).scalar_one()
-    return dg.MaterializeResult(metadata={"total": float(total)})
+        connection.execute(sa.text("INSERT INTO revenue SELECT now(), coalesce(sum(total), 0) FROM orders"))
 
 
-@dg.sensor(target=revenue, minimum_interval_seconds=5, default_status=dg.DefaultSensorStatus.RUNNING)
-def new_orders(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-    """Every pass is a materialization of `synced_table`. This picks those that brought new orders."""
-    unseen = dg.AssetRecordsFilter(dg.AssetKey("synced_table"), after_storage_id=int(context.cursor or 0))
-    records = context.instance.fetch_materializations(unseen, limit=1000, ascending=True).records
-    passes = [record.asset_materialization.metadata for record in records if record.asset_materialization]
-    has_new_orders = any(
-        figures["target_table"].value == "public.orders" and figures["rows_inserted"].value
-        for figures in passes
-    )
-    return dg.SensorResult(
-        run_requests=[dg.RunRequest()] if has_new_orders else [],
-        cursor=str(records[-1].storage_id) if records else context.cursor,
-    )
+# Dagster has such a sensor of its own, but it starts switched off.
+automation = dg.AutomationConditionSensorDefinition(
+    "automation", target=[revenue], default_status=dg.DefaultSensorStatus.RUNNING, minimum_interval_seconds=5
+)
 
-
-defs = dg.Definitions.merge(rowferry.defs, dg.Definitions(assets=[revenue], sensors=[new_orders]))
+defs = dg.Definitions.merge(rowferry.defs, dg.Definitions(assets=[revenue], sensors=[automation]))

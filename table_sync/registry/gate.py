@@ -5,9 +5,9 @@ from functools import cache
 from pathlib import Path
 
 import sqlalchemy as sa
-from alembic.script import ScriptDirectory
 
 from table_sync.model.errors import Refused, RowferryError
+from table_sync.model.remedies import Remedy, by_action
 
 SCRIPTS = Path(__file__).with_name("migrations")
 
@@ -15,44 +15,53 @@ SCRIPTS = Path(__file__).with_name("migrations")
 _open_targets: set[sa.URL] = set()
 
 
+class MigrationsPending(Refused):
+    """The target answers, and is at another revision than the code."""
+
+
 @dataclass(frozen=True)
 class GateState:
     is_open: bool
     reason: str
-
-
-_OPEN = GateState(True, "Migrations are at head.")
+    remedies: tuple[Remedy, ...] = ()
 
 
 def check_gate(engine: sa.Engine) -> GateState:
     """Never raises for a database that is down. Once the gate is open it asks no more."""
-    if engine.url in _open_targets:
-        return _OPEN
     try:
-        return _state(engine, _revision(engine))
+        require_open_gate(engine)
+    except MigrationsPending as error:
+        return GateState(False, str(error), error.remedies)
     except RowferryError as error:
-        return GateState(False, f"The target is unreachable. {error}")
+        return GateState(False, f"The target is unreachable. {error}", error.remedies)
+    return GateState(True, "Migrations are at head.")
 
 
 def require_open_gate(engine: sa.Engine) -> None:
     if engine.url in _open_targets:
         return
-    revision = _revision(engine)
+    with engine.connect() as connection:
+        revision = stored_revision(connection)
     refuse_newer(revision)
-    state = _state(engine, revision)
-    if not state.is_open:
-        raise Refused(state.reason)
+    if revision != head_revision():
+        found = "has no revision yet" if revision is None else f"is at revision {revision}"
+        raise MigrationsPending(
+            f"Migrations are pending: the schema rowferry {found}, and head is {head_revision()}.",
+            None,
+            by_action("To apply them", "migrate"),
+        )
+    _open_targets.add(engine.url)
 
 
 def refuse_newer(revision: str | None) -> None:
-    if revision is not None and revision not in _shipped_revisions():
-        raise Refused(
+    if revision is not None and revision not in shipped_revisions():
+        raise MigrationsPending(
             f"The schema rowferry is at revision {revision}, which this release doesn't know. Upgrade rowferry."
         )
 
 
 def head_revision() -> str:
-    return _shipped_revisions()[0]
+    return shipped_revisions()[-1]
 
 
 def stored_revision(connection: sa.Connection) -> str | None:
@@ -63,24 +72,7 @@ def stored_revision(connection: sa.Connection) -> str | None:
     return revision
 
 
-def _revision(engine: sa.Engine) -> str | None:
-    with engine.connect() as connection:
-        return stored_revision(connection)
-
-
-def _state(engine: sa.Engine, revision: str | None) -> GateState:
-    if revision == head_revision():
-        _open_targets.add(engine.url)
-        return _OPEN
-    found = "has no revision yet" if revision is None else f"is at revision {revision}"
-    return GateState(
-        False,
-        f"Migrations are pending: the schema rowferry {found}, and head is {head_revision()}. "
-        "Run `rowferry migrate`.",
-    )
-
-
 @cache
-def _shipped_revisions() -> list[str]:
-    """Newest first."""
-    return [script.revision for script in ScriptDirectory(SCRIPTS).walk_revisions()]
+def shipped_revisions() -> list[str]:
+    """Oldest first. A script's name begins with its revision, which spares every command importing Alembic."""
+    return sorted(script.name.partition("_")[0] for script in SCRIPTS.glob("versions/[0-9]*.py"))

@@ -1,7 +1,7 @@
 """Which workers are due, and which of them a tick starts."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 import sqlalchemy as sa
@@ -29,13 +29,24 @@ def read_schedule(engine: sa.Engine) -> Schedule:
         return Schedule(now, read_workers(connection), running)
 
 
-def time_until_due(engine: sa.Engine, worker_id: int) -> timedelta | None:
-    """Zero or less for a worker that is due. None for one that is paused, sealed or removed."""
+@dataclass(frozen=True)
+class Turn:
+    """A worker's next pass, by the database's clock."""
+
+    worker: Worker
+    due: datetime
+    now: datetime
+
+
+def next_turn(engine: sa.Engine, worker_id: int) -> Turn | None:
+    """None for a worker that is paused, sealed or removed."""
     query = sa.select(workers, sa.func.now().label("now")).where(workers.c.id == worker_id)
     with engine.connect() as connection:
         row = connection.execute(query).mappings().first()
-    due = None if row is None else due_at(Worker.model_validate(dict(row)))
-    return None if row is None or due is None else due - row["now"]
+    if row is None:
+        return None
+    worker = Worker.model_validate(dict(row))
+    return Turn(worker, due, row["now"]) if (due := due_at(worker)) else None
 
 
 def due_at(worker: Worker) -> datetime | None:
@@ -61,10 +72,9 @@ def workers_to_start(
     look_ahead: timedelta = timedelta(0),
     parents: Mapping[int, Collection[int]] | None = None,
 ) -> list[Worker]:
-    """At most `limit` workers that are due within `look_ahead`, in the order in which to serve them.
+    """The workers that are due within `look_ahead`, in the order in which to serve them.
 
-    The longest overdue go first, so none starves. But a quarter of the places go to the shortest
-    intervals, or a wave of slow workers would cost a quick one several turns.
+    Both limits hold for each source server by itself, so one that is down or busy delays no other.
 
     A worker waits while one of its `parents`, which must form no cycle, is loading: its foreign keys
     would only have its rows set aside.
@@ -77,7 +87,23 @@ def workers_to_start(
     )
     loading = {worker.id for worker in schedule.workers if is_loading(worker)}
     due_workers = [w for _, _, w in by_due_time if loading.isdisjoint((parents or {}).get(w.id, ()))]
+    starting = []
+    for server in dict.fromkeys(worker.source_server for worker in due_workers):
+        own = replace(schedule, workers=[w for w in schedule.workers if w.source_server == server])
+        own_due = [worker for worker in due_workers if worker.source_server == server]
+        starting += _within_limits(own, own_due, queued, limit, max_passes)
+    return starting
 
+
+def _within_limits(
+    schedule: Schedule, due_workers: list[Worker], queued: Collection[int], limit: int, max_passes: int
+) -> list[Worker]:
+    """The longest overdue go first, so none starves.
+
+    But a quarter of the places go to the shortest intervals, or a wave of slow workers would cost a quick one
+    several turns.
+    """
+    busy = schedule.running.union(queued)
     # Long loads leave one slot to everyone else.
     long_loads = sum(worker.catching_up for worker in schedule.workers if worker.id in busy)
     free_for_loads = max(0, max(1, max_passes - 1) - long_loads)

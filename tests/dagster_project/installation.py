@@ -6,8 +6,10 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 from contextlib import ExitStack, closing, contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import httpx
@@ -22,6 +24,25 @@ _MARK = "ROWFERRY_TEST_PROCESS"
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
+
+
+@contextmanager
+def webhook():
+    """Yields its URL, and the list of the messages that it receives."""
+    posted = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            posted.append(json.loads(self.rfile.read(int(self.headers["Content-Length"])))["text"])
+            self.send_response(204)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/", posted
+        finally:
+            server.shutdown()
 
 
 def add_worker(source, target, *, rows=3, table=None, **columns):
@@ -202,9 +223,9 @@ class Installation:
         assert "run" in launched, launched
         return launched["run"]["runId"]
 
-    def asset(self, fields):
+    def asset(self, fields, key=("synced_table",)):
         return self.graphql(
-            f'{{ assetNodeOrError(assetKey: {{path: ["synced_table"]}}) {{ ... on AssetNode {{ {fields} }} }} }}'
+            f"{{ assetNodeOrError(assetKey: {{path: {json.dumps(key)}}}) {{ ... on AssetNode {{ {fields} }} }} }}"
         )["assetNodeOrError"]
 
     def history(self, worker_id, kind="assetMaterializations"):

@@ -16,6 +16,7 @@ MATERIALIZE = (
     "--select",
     "synced_table",
 )
+LOOKED = "Tick produced"
 
 
 @pytest.fixture
@@ -30,6 +31,7 @@ def test_a_worker_added_a_moment_ago_is_materialized_without_its_check(here):
     assert here.count(table) == 3
     assert "ASSET_MATERIALIZATION" in output
     assert "ASSET_CHECK_EVALUATION -" not in output
+    assert "Warning" not in output
     # That instance is gone, so the pass is still owed to the history that lasts.
     assert here.target.rows("SELECT in_dagster FROM rowferry.passes") == [(False,)]
 
@@ -51,14 +53,33 @@ def test_a_closed_gate_starts_nothing_and_logs_no_error_and_runs_begin_once_it_o
     wait_until(lambda: here.count(table) == 3, 120)
 
 
-def test_dagster_dev_runs_a_teams_project_whose_asset_follows_a_synced_table(here, wait_until):
+def test_a_teams_asset_runs_after_a_pass_that_brought_rows_and_after_no_other(here, wait_until):
     worker, _ = here.add_worker(table="orders")
     (here.folder / "dagster.yaml").write_text((CHECKOUT / "dagster.yaml").read_text())
     port = free_port()
-    here.start("dagster", "dev", "-f", CHECKOUT / "examples/team_project/definitions.py", "--port", port)
+    dev = here.start(
+        "dagster", "dev", "-f", CHECKOUT / "examples/team_project/definitions.py", "--port", port
+    )
 
     wait_until(lambda: here.target.value("SELECT to_regclass('revenue')"), 180)
     assert here.target.rows("SELECT total FROM revenue") == [(60,)]
     here.use_dagster_at(f"http://127.0.0.1:{port}")
-    assert here.asset("dependedByKeys { path }")["dependedByKeys"] == [{"path": ["revenue"]}]
+    assert here.asset("dependedByKeys { path }", ["public", "orders"])["dependedByKeys"] == [
+        {"path": ["revenue"]}
+    ]
     assert here.history(worker)[0]["rows_inserted"] == 3
+
+    # An idle pass, and one that fails, each followed by a look of the automation's.
+    here.run("rowferry", "sync", worker)
+    here.target.execute("ALTER TABLE orders RENAME TO hidden")
+    assert here.start("rowferry", "sync", worker).exit_code() == 1
+    here.target.execute("ALTER TABLE hidden RENAME TO orders")
+    wait_until(lambda: here.history(worker, "assetObservations"))
+    looks = dev.output.count(LOOKED)
+    wait_until(lambda: dev.output.count(LOOKED) >= looks + 2, 120)
+    assert len(here.runs(pipelineName="__ASSET_JOB")) == 1
+
+    here.source.execute("INSERT orders VALUES (4, 40)")
+    here.run("rowferry", "sync", worker)
+    wait_until(lambda: here.count("revenue") > 1, 120)
+    assert here.target.rows("SELECT total FROM revenue ORDER BY as_of") == [(60,), (100,)]

@@ -83,6 +83,7 @@ def test_a_second_start_keeps_the_data_and_syncs_the_shop(running_demo, tmp_path
         assert httpx.get(f"http://127.0.0.1:{port}/healthz", timeout=60, trust_env=False).status_code == 200
 
         monkeypatch.setenv("ROWFERRY_TARGET_URL", settings["ROWFERRY_TARGET_URL"])
+        monkeypatch.setenv("ROWFERRY_TASK_TYPES", settings["ROWFERRY_TASK_TYPES"])
         report = Catalog().find("demo_sales_report").run(SalesReport(by="channel"), print)
         assert report[0]["name"] == "web"
         assert {line["name"] for line in report} == {"web", "phone", "counter"}

@@ -14,9 +14,10 @@ from dagster_celery.tags import DAGSTER_CELERY_TASK_ID_TAG
 
 from dagster_project.deployment.cluster.broker import QUEUE, celery_launcher, require_broker
 from dagster_project.deployment.instance import open_instance
-from dagster_project.deployment.run_processes import RunProcesses, warm_up
+from dagster_project.deployment.process_pool import ProcessPool, warm_up
 from dagster_project.deployment.terminal import log_only_warnings
 from dagster_project.settings import Settings
+from dagster_project.wording import explained
 from table_sync.model.errors import RowferryError
 from table_sync.planning.databases import Databases
 from table_sync.registry.gate import check_gate
@@ -35,10 +36,11 @@ def join(settings: Settings, name: str | None, stop: threading.Event, say: Calla
     log_only_warnings()
     with closing(settings.databases()) as databases:
         # A missing or malformed source URL would otherwise fail every run that this agent takes.
-        _ = databases.source
+        for server in databases.source_names or [""]:
+            databases.source_of(server)
         with open_instance(settings) as instance:
             warm_up()
-            processes = RunProcesses(instance)
+            processes = ProcessPool(instance)
             worker = _celery_worker(settings, name, instance, processes)
             threads = [
                 threading.Thread(target=worker.start, name="celery", daemon=True),
@@ -59,7 +61,7 @@ def join(settings: Settings, name: str | None, stop: threading.Event, say: Calla
 
 
 def _celery_worker(
-    settings: Settings, name: str, instance: dg.DagsterInstance, processes: RunProcesses
+    settings: Settings, name: str, instance: dg.DagsterInstance, processes: ProcessPool
 ) -> Any:
     celery = celery_launcher(settings).celery
 
@@ -107,5 +109,5 @@ def _help_with_loads(databases: Databases, stop: threading.Event, say: Callable[
                     if rows := help_load(databases, worker_id):
                         say(f"Copied {rows:,} rows of worker {worker_id}'s load.")
         except RowferryError as error:
-            say(f"Couldn't help with a load: {error}")
+            say(f"Couldn't help with a load: {explained(error)}")
             stop.wait(_PAUSE_AFTER_ERROR_SECONDS)

@@ -4,11 +4,11 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 import dagster as dg
-from dagster._core.launcher import LaunchRunContext
 
-from dagster_project.assets.pass_events import SYNCED_TABLE
 from dagster_project.deployment import launcher
 from dagster_project.deployment.cluster.broker import celery_launcher
+from dagster_project.deployment.dagster_internals import LaunchRunContext
+from dagster_project.runs.tags import assets_of, is_tagged_as_own
 from dagster_project.settings import load_settings
 
 if TYPE_CHECKING:
@@ -19,9 +19,9 @@ class Launcher(launcher.Launcher):
     """Hands passes and checks to the agents. Every other run stays here, beside the queue file."""
 
     def runs_here(self, run: dg.DagsterRun) -> bool:
-        checked = {check.asset_key for check in run.asset_check_selection or ()}
-        assets = checked.union(run.asset_selection or ())
-        return run.job_name not in ("sync_worker", "verify_workers") and assets != {SYNCED_TABLE}
+        if is_tagged_as_own(run):
+            return run.job_name not in ("sync_worker", "verify_workers")
+        return not assets_of(run) or dg.AssetKey("scraped_videos") in assets_of(run)
 
     def launch_run(self, context: LaunchRunContext) -> None:
         if self.runs_here(context.dagster_run):

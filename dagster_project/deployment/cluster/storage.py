@@ -9,9 +9,10 @@ from functools import cache
 from typing import Any, Self
 
 import sqlalchemy as sa
-from dagster._serdes import ConfigurableClassData
 from dagster_postgres import PostgresEventLogStorage, PostgresRunStorage, PostgresScheduleStorage
 
+from dagster_project.deployment.dagster_internals import ConfigurableClassData
+from dagster_project.deployment.runless_events import RunlessEvents
 from dagster_project.settings import Settings, load_settings
 from table_sync.model.errors import Refused, RowferryError
 from table_sync.registry.locks import Lock, hold
@@ -41,7 +42,7 @@ class RunStorage(_FromSettings, PostgresRunStorage):
     pass
 
 
-class EventLogStorage(_FromSettings, PostgresEventLogStorage):
+class EventLogStorage(_FromSettings, RunlessEvents, PostgresEventLogStorage):
     pass
 
 
@@ -99,7 +100,7 @@ def _about_storage(error: RowferryError, settings: Settings) -> RowferryError:
 
 def _storage_url(settings: Settings) -> str:
     url = _server(settings).url.set(drivername="postgresql+psycopg2")
-    options = f"{url.query.get('options', '')} -csearch_path={SCHEMA}".strip()
+    options = f"{url.query.get('options', '')} --search_path={SCHEMA}".strip()
     return url.update_query_dict({"options": options}).render_as_string(hide_password=False)
 
 

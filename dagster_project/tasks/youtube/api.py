@@ -1,4 +1,4 @@
-"""The `mostPopular` chart of the YouTube Data API."""
+"""The `mostPopular` chart of the YouTube Data API, which draws on its Music, Movies and Gaming charts."""
 
 import re
 from datetime import timedelta

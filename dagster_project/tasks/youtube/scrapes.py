@@ -1,6 +1,7 @@
 """The three YouTube task types and their parameters."""
 
 import re
+from datetime import timedelta
 from typing import Annotated, Any
 from urllib.parse import quote, unquote, urlsplit
 
@@ -9,7 +10,10 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 from dagster_project.tasks.task_type import TaskType
 from dagster_project.tasks.youtube import api, pages
 
-SCRAPE_TYPE_NAMES = ("channel_scrape", "keyword_search", "trending_scrape")
+TRENDING = "trending_scrape"
+SCRAPE_TYPE_NAMES = ("channel_scrape", "keyword_search", TRENDING)
+# YouTube's developer policies let data from its API be stored this long. Only the trending chart comes from it.
+API_DATA_KEPT = timedelta(days=30)
 
 _HOSTS = {"youtube.com", "www.youtube.com", "m.youtube.com"}
 # A name is wider than \w, which leaves out the vowel signs of many scripts.

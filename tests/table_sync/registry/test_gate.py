@@ -1,10 +1,16 @@
 import socket
+import subprocess
+import sys
 
 import pytest
 import sqlalchemy as sa
+from alembic import command
+from alembic.config import Config
+from alembic.script import ScriptDirectory
 
+from dagster_project.wording import worded
 from table_sync.model.errors import Refused
-from table_sync.registry.gate import check_gate, head_revision, require_open_gate
+from table_sync.registry.gate import SCRIPTS, check_gate, head_revision, require_open_gate, shipped_revisions
 from table_sync.registry.migrating import migrate
 from table_sync.target.connection import open_target
 
@@ -46,7 +52,8 @@ def test_no_table_no_row_or_another_revision_closes_the_gate(target, connect, ch
     target.execute(change)
     state = check_gate(connect(target.url))
     assert not state.is_open
-    assert "rowferry migrate" in state.reason
+    remedy = "Upgrade rowferry" if "another" in change else "rowferry migrate"
+    assert remedy in worded(state.reason, state.remedies)
 
 
 def test_the_applications_own_alembic_version_does_not_open_the_gate(empty_target, connect):
@@ -83,6 +90,40 @@ def test_an_open_gate_asks_no_more_even_through_a_new_engine(target, connect):
     require_open_gate(second)
     assert by_first
     assert by_second == []
+
+
+def test_the_gate_knows_the_revisions_that_alembic_knows_without_importing_it():
+    assert (
+        shipped_revisions() == [script.revision for script in ScriptDirectory(SCRIPTS).walk_revisions()][::-1]
+    )
+    code = (
+        "import sys, table_sync.registry.gate as gate; gate.head_revision(); print('alembic' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+
+
+@pytest.mark.parametrize(
+    ("use", "stays"),
+    [
+        ("SELECT", False),
+        ("CREATE VIEW charts AS SELECT * FROM rowferry.scraped_videos", True),
+        (
+            "INSERT INTO rowferry.scraped_videos (task_id, position, task_type, parameters, video_id, scraped_at) "
+            "VALUES (1, 1, 'keyword_search', '{}', 'a', now())",
+            True,
+        ),
+    ],
+)
+def test_an_upgrade_drops_the_scrapers_table_only_if_nobody_uses_it(empty_target, connect, use, stays):
+    engine = connect(empty_target.url)
+    empty_target.execute("CREATE SCHEMA rowferry")
+    with engine.begin() as connection:
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", str(SCRIPTS))
+        command.upgrade(config, "0001")
+    empty_target.execute(use)
+    migrate(engine)
+    assert empty_target.value("SELECT to_regclass('rowferry.scraped_videos') IS NOT NULL") == stays
 
 
 def test_a_closed_gate_reads_only_the_revision(target, connect):

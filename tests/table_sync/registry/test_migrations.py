@@ -1,5 +1,7 @@
 """The schema `rowferry`, as Alembic makes it."""
 
+import importlib
+import pkgutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -7,8 +9,8 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from dagster_project.admin import tables as console_tables
-from dagster_project.tasks import tables as scraper_tables
 from table_sync.model.errors import Refused
+from table_sync.registry import tables
 from table_sync.registry.migrating import migrate
 from table_sync.registry.tables.columns import metadata
 from table_sync.target.connection import open_target
@@ -30,7 +32,9 @@ def test_migrations_at_once_run_once_and_leave_the_applications_alembic_alone(en
 
 
 def test_the_migrated_schema_is_the_one_the_code_expects(engine):
-    assert {console_tables.admins.metadata, scraper_tables.scraped_videos.metadata} == {metadata}
+    for module in pkgutil.iter_modules(tables.__path__, f"{tables.__name__}."):
+        importlib.import_module(module.name)
+    assert console_tables.admins.metadata is metadata
     migrate(engine)
     with engine.connect() as connection:
         context = MigrationContext.configure(

@@ -7,7 +7,7 @@ import pytest
 from table_sync.model.workers import Worker
 from table_sync.planning.databases import Databases
 from table_sync.registry.leases import leased
-from table_sync.scheduling.due import Schedule, read_schedule, time_until_due, workers_to_start
+from table_sync.scheduling.due import Schedule, next_turn, read_schedule, workers_to_start
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 
@@ -77,6 +77,13 @@ def test_a_quick_worker_is_not_held_up_by_a_wave_of_slow_ones():
     assert started(workers, queued=range(1, 21)) == [200]
 
 
+def test_a_server_whose_passes_hang_delays_no_other():
+    down = [worker(n, finished=1000, source_server="erp") for n in range(1, 60)]
+    main = [worker(n, finished=301) for n in range(60, 90)]
+    assert started([*down, *main], queued=range(1, 21), running={1, 2, 3, 4}) == list(range(60, 80))
+    assert started([*down, *main]) == [*range(1, 21), *range(60, 80)]
+
+
 def test_long_loads_leave_a_slot_to_the_others():
     loads = [worker(n, finished=100 - n, catching_up=True) for n in range(1, 7)]
     assert started([*loads, worker(7)]) == [1, 2, 3, 7]
@@ -120,7 +127,8 @@ def test_the_schedule_goes_by_the_databases_clock_and_knows_running_passes(targe
     )
     with closing(Databases(None, target.url)) as databases, leased(databases.target, 3, None):
         schedule = read_schedule(databases.target)
-        left = [time_until_due(databases.target, worker_id) for worker_id in (1, 2, 4, 99)]
+        turns = [next_turn(databases.target, worker_id) for worker_id in (1, 2, 4, 99)]
+    left = [turn and turn.due - turn.now for turn in turns]
     assert [w.source_table for w in workers_to_start(schedule, (), limit=20, max_passes=4)] == ["due"]
     assert left[0] < timedelta(0) < left[1] <= timedelta(seconds=200)
     assert left[2:] == [None, None]

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 from datetime import timedelta
 from itertools import pairwise
 from urllib.parse import urlsplit
@@ -9,6 +10,10 @@ from urllib.parse import urlsplit
 import psutil
 import pytest
 
+from dagster_project.deployment.sensor_switches import sensors_off
+from dagster_project.settings import Settings
+from queue_db import TaskQueue
+from table_sync.registry.gate import head_revision
 from tests.dagster_project.installation import (
     free_port,
     insert_worker,
@@ -48,13 +53,13 @@ def up(shared, wait_until):
 
 
 def test_a_worker_gets_a_run_of_its_own_again_and_again_and_never_before_its_interval(up, wait_until):
-    worker, table = up.add_worker(interval_seconds=7)
+    worker, table = up.add_worker(interval_seconds=10)
     wait_until(lambda: up.history(worker))
     up.source.execute(f"INSERT {table} VALUES (4, 40)")
     wait_until(lambda: up.count(table) == 4 and len(up.history(worker)) >= 2)
 
     for (_, finished), (started, _) in pairwise(up.passes(worker)):
-        assert started - finished >= timedelta(seconds=7)
+        assert started - finished >= timedelta(seconds=10)
     first = up.history(worker)[-1]
     assert first["source_table"] == f"{up.source.database}.dbo.{table}"
     assert first["target_table"] == f"public.{table}"
@@ -99,8 +104,42 @@ def test_45_due_workers_share_runs_and_each_gets_its_own_materialization_or_fail
     wait_until(lambda: statuses()["failedPartitions"] == [str(broken)])
     assert [up.count(copy) for copy in copies] == [3] * 44
     assert "missing" in up.history(broken, "assetObservations")[0]["error"]
+    assert up.runs(
+        tags=[{"key": "table", "value": f"{up.source.database}.dbo.missing"}], statuses=["FAILURE"]
+    )
     per_run = "SELECT count(*) FROM rowferry.passes GROUP BY run_id ORDER BY 1"
     assert up.target.rows(per_run) == [(5,), (20,), (20,)]
+
+
+def test_a_quick_worker_gets_many_passes_from_one_run_and_its_table_appears_as_an_asset(up, wait_until):
+    worker, table = up.add_worker(interval_seconds=1)
+    busiest = "SELECT count(*) FROM rowferry.passes WHERE worker_id = %s GROUP BY run_id ORDER BY 1 DESC"
+    wait_until(lambda: up.target.rows(busiest, [worker])[:1] >= [(4,)])
+    wait_until(lambda: up.asset("id", ["public", table]))
+
+    up.target.execute("UPDATE rowferry.db_migration_workers SET worker_enabled = false")
+    wait_until(lambda: not up.runs(statuses=["QUEUED", "STARTING", "STARTED"]))
+    up.source.execute(f"INSERT {table} VALUES (4, 40)")
+    run_id = up.launch("__ASSET_JOB", assetSelection=[{"path": ["public", table]}])
+    wait_until(lambda: up.status(run_id) == "SUCCESS")
+    assert up.count(table) == 4
+    assert "Warning" not in up.programs[0].output
+
+
+def test_a_sensor_that_was_switched_off_is_named_and_can_be_switched_on(up, wait_until):
+    where = 'repositoryLocationName: "rowferry", repositoryName: "__repository__", sensorName: "due_workers"'
+    found = up.graphql(
+        f"{{ sensorOrError(sensorSelector: {{{where}}}) {{ ... on Sensor {{ sensorState {{ id }} }} }} }}"
+    )
+    stop = "mutation ($id: String!) { stopSensor(id: $id) { __typename } }"
+    up.graphql(stop, id=found["sensorOrError"]["sensorState"]["id"])
+    settings = Settings(home=up.home)
+    assert sensors_off(settings) == ["due_workers"]
+
+    worker, _ = up.add_worker()
+    assert "due_workers is on" in up.run("rowferry", "switch-on", "due_workers")
+    assert sensors_off(settings) == []
+    wait_until(lambda: up.passes(worker))
 
 
 def test_a_failure_is_recorded_and_the_next_success_clears_it(up, wait_until):
@@ -115,7 +154,8 @@ def test_a_failure_is_recorded_and_the_next_success_clears_it(up, wait_until):
     assert up.worker(worker, "last_error") is None
 
 
-def test_a_removed_workers_partition_goes_and_its_data_stays(up, wait_until):
+def test_after_a_reload_passes_go_on_and_a_removed_workers_partition_goes_and_its_data_stays(up, wait_until):
+    up.graphql("mutation { reloadWorkspace { __typename } }")
     worker, table = up.add_worker()
     wait_until(lambda: up.history(worker))
     assert str(worker) in up.asset("partitionKeys")["partitionKeys"]
@@ -177,3 +217,50 @@ def test_after_everything_is_killed_a_new_start_carries_on_and_ctrl_c_leaves_no_
         wait_until(lambda: not second.processes(), 10)
         # The address and the link are still on the screen.
         assert len(second.output.splitlines()) < 10, second.output
+
+
+SLOW_TASK = """
+import time
+from pydantic import BaseModel
+from dagster_project.tasks import TaskType
+
+class Nap(BaseModel):
+    seconds: int = 0
+
+NAP = TaskType("nap", Nap, lambda nap, progress: [time.sleep(1) for _ in range(nap.seconds)])
+"""
+
+
+def test_without_postgres_up_works_the_queue_and_waits_quietly_and_migrates_when_it_can(
+    request, postgres, wait_until
+):
+    with installation_for_module(request, "waiting") as here, postgres.connect() as admin:
+        (here.folder / "naps.py").write_text(SLOW_TASK)
+        here.environment |= {
+            "ROWFERRY_TASK_TYPES": "naps:NAP",
+            "PYTHONPATH": os.pathsep.join([str(here.folder), *sys.path]),
+            "PORT": str(port := free_port()),
+        }
+        database = urlsplit(here.target.url).path[1:]
+        admin.execute(f"ALTER DATABASE {database} ALLOW_CONNECTIONS false")
+        up = here.start("rowferry", "up")
+        wait_until(lambda: up.has_said(f":{port}/"), 120)
+        assert "Waiting for Postgres" in up.output
+
+        def status_of(task_id):
+            with TaskQueue(here.home / "worker_queue.db") as queue:
+                return queue.get_task(task_id).status
+
+        assert "Nothing is working" not in here.run("rowferry", "queue", "add", "nap")
+        wait_until(lambda: status_of(1) == "completed")
+
+        admin.execute(f"ALTER DATABASE {database} ALLOW_CONNECTIONS true")
+        wait_until(lambda: up.has_said("/sign-in"), 120)
+        assert here.target.value("SELECT version_num FROM rowferry.alembic_version") == head_revision()
+
+        here.run("rowferry", "queue", "add", "nap", "--params", '{"seconds": 600}')
+        wait_until(lambda: status_of(2) == "running")
+        up.press_ctrl_c()
+        assert up.exit_code() == 0
+        assert status_of(2) == "queued"
+        assert len(up.output.splitlines()) < 10, up.output

@@ -7,6 +7,9 @@ from datetime import UTC, datetime, timedelta
 
 import dagster as dg
 
+from dagster_project.wording import explained
+from table_sync.model.errors import RowferryError
+
 SILENT_RUN = "The run's process died or fell silent. Its workers carry on in later runs."
 
 _BEAT_SECONDS = 10
@@ -16,8 +19,9 @@ _TAG = ".dagster/rowferry_heartbeat"
 
 
 @contextmanager
-def beating(instance: dg.DagsterInstance, run_id: str) -> Iterator[None]:
-    done = threading.Event()
+def at_work(context: dg.OpExecutionContext | dg.AssetExecutionContext) -> Iterator[None]:
+    """Around each step's work: the run beats, and rowferry's errors fail it in plain words."""
+    instance, run_id, done = context.instance, context.run.run_id, threading.Event()
 
     def beat() -> None:
         while not done.wait(_BEAT_SECONDS):
@@ -28,6 +32,8 @@ def beating(instance: dg.DagsterInstance, run_id: str) -> Iterator[None]:
     threading.Thread(target=beat, name="run-heartbeat", daemon=True).start()
     try:
         yield
+    except RowferryError as error:
+        raise dg.Failure(explained(error)) from None
     finally:
         done.set()
 

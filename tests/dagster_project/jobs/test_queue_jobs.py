@@ -1,18 +1,19 @@
 """The queue's sensors, schedule and jobs, on a real queue file and a real Postgres."""
 
 import logging
+import socket
 import subprocess
 import sys
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import dagster as dg
 import pytest
 from dagster._core.test_utils import create_run_for_test
 
-from dagster_project.deployment import heartbeat
-from dagster_project.queue_definitions import queue_definitions
+from dagster_project.assembly import rowferry_definitions
 from dagster_project.resources.databases import TargetResource
-from dagster_project.resources.migration_gate import MigrationGate
+from dagster_project.runs import heartbeat
+from dagster_project.runs.tags import OWN_RUN
 from dagster_project.sensors import queued_tasks
 from dagster_project.settings import load_settings
 from dagster_project.tasks.queue_file import purge_tasks
@@ -24,10 +25,7 @@ __all__ = ["queue", "youtube"]
 
 pytestmark = pytest.mark.usefixtures("queue")
 
-defs = dg.Definitions.merge(
-    queue_definitions,
-    dg.Definitions(resources={"target": TargetResource(), "migration_gate": MigrationGate()}),
-)
+defs = rowferry_definitions(tables=[])
 
 
 @pytest.fixture
@@ -79,8 +77,6 @@ def run(instance):
 
 
 def test_the_sensors_and_the_schedule_are_on_by_default_in_the_project():
-    from dagster_project.definitions import defs
-
     schedule = defs.resolve_schedule_def("recovery")
     assert (schedule.cron_schedule, schedule.default_status.value) == ("* * * * *", "RUNNING")
     for name in ("queued_tasks", "finished_scrapes"):
@@ -104,7 +100,7 @@ def test_one_run_works_through_the_ready_tasks_by_priority_while_the_gate_is_clo
 
 def test_a_live_run_holds_back_the_next_and_a_dead_one_does_not(queue, tick, instance, monkeypatch):
     queue.enqueue("double", {"number": 1})
-    create_run_for_test(instance, job_name="work_queue", status=dg.DagsterRunStatus.STARTED)
+    create_run_for_test(instance, job_name="work_queue", tags=OWN_RUN, status=dg.DagsterRunStatus.STARTED)
     assert "is at work" in tick("queued_tasks")
     monkeypatch.setattr(heartbeat, "_SILENCE_LIMIT", timedelta(0))
     assert tick("queued_tasks") == 1
@@ -112,7 +108,7 @@ def test_a_live_run_holds_back_the_next_and_a_dead_one_does_not(queue, tick, ins
 
 def test_a_failed_run_is_followed_by_a_pause(queue, tick, instance, monkeypatch):
     queue.enqueue("double", {"number": 1})
-    create_run_for_test(instance, job_name="work_queue", status=dg.DagsterRunStatus.FAILURE)
+    create_run_for_test(instance, job_name="work_queue", tags=OWN_RUN, status=dg.DagsterRunStatus.FAILURE)
     assert "failed" in tick("queued_tasks")
     monkeypatch.setattr(queued_tasks, "PAUSE_AFTER_FAILURE", timedelta(0))
     assert tick("queued_tasks") == 1
@@ -147,6 +143,24 @@ def test_recovery_waits_for_a_closed_gate_but_still_runs_by_hand(queue, tick, ru
     assert queue.abandoned_tasks() == [task_id]
     run("recover")
     assert queue.get_task(task_id).status == "queued"
+
+
+def test_tasks_are_recovered_while_the_target_is_down(queue, tick, run, monkeypatch):
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
+        monkeypatch.setenv(
+            "ROWFERRY_TARGET_URL", f"postgresql://me:x@127.0.0.1:{not_listening.getsockname()[1]}/shop"
+        )
+        task_id = abandon_a_task(queue)
+        assert tick("recovery") == 1
+        run("recover")
+    assert queue.get_task(task_id).status == "queued"
+
+
+def test_another_projects_run_of_the_same_name_holds_back_nothing(queue, tick, instance):
+    queue.enqueue("double", {"number": 1})
+    create_run_for_test(instance, job_name="work_queue", status=dg.DagsterRunStatus.STARTED)
+    assert tick("queued_tasks") == 1
 
 
 def test_disabled_recovery_starts_nothing(queue, tick, open_gate, monkeypatch):
@@ -204,6 +218,47 @@ def test_each_finished_scrape_is_loaded_once(queue, youtube, tick, run, open_gat
         "SELECT task_type, parameters, title, channel, duration_seconds, views, "
         "published_at = '2025-03-04 05:06:07Z' FROM rowferry.scraped_videos WHERE position = 1"
     ) == [("trending_scrape", {"region": "US"}, "Boat 1", "Sail Shop", 93784, 5_000_000_001, True)]
+
+
+def test_the_table_is_made_by_the_first_load(queue, youtube, run, open_gate):
+    run("purge_history")
+    assert open_gate.value("SELECT to_regclass('rowferry.scraped_videos')") is None
+    youtube.chart = [1]
+    queue.enqueue("trending_scrape", {"region": "US"})
+    run("work_queue")
+    run("load_scrapes")
+    assert loaded(open_gate) == [(1, 1, video_id(1))]
+
+
+def test_trending_videos_go_after_30_days_from_the_target_and_from_the_queue(queue, run, open_gate):
+    video = dict.fromkeys(("title", "channel", "duration_seconds", "views", "published_at")) | {
+        "id": "a",
+        "url": "u",
+    }
+
+    def finish(task_type):
+        task_id = queue.enqueue(task_type, {})
+        queue.complete(queue.claim("w"), [video])
+        return task_id
+
+    old_chart, recent_chart, old_search = map(
+        finish, ["trending_scrape", "trending_scrape", "keyword_search"]
+    )
+    run("load_scrapes")
+    unloaded_chart, unloaded_search = map(finish, ["trending_scrape", "keyword_search"])
+    ages = {old_chart: 31, recent_chart: 29, old_search: 31, unloaded_chart: 31, unloaded_search: 31}
+    for task_id, days in ages.items():
+        then = (datetime.now(UTC) - timedelta(days=days)).isoformat(timespec="milliseconds")
+        open_gate.execute(
+            "UPDATE rowferry.scraped_videos SET scraped_at = %s WHERE task_id = %s", [then, task_id]
+        )
+        with queue.database.write() as connection:
+            connection.execute(
+                "UPDATE task_queue SET completed_at = ?1, updated_at = ?1 WHERE id = ?2", [then, task_id]
+            )
+    run("purge_history")
+    assert {row[0] for row in loaded(open_gate)} == {recent_chart, old_search}
+    assert {task.id for task in queue.list_tasks()} == {recent_chart, unloaded_search}
 
 
 def test_a_new_queue_file_does_not_collide_with_rows_already_loaded(

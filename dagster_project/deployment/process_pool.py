@@ -11,7 +11,8 @@ from multiprocessing.process import BaseProcess
 
 import dagster as dg
 import psutil
-from dagster._core.instance.ref import InstanceRef
+
+from dagster_project.deployment.dagster_internals import InstanceRef
 
 # A process whose passes succeeded serves the next ones too, and so keeps its connections to both databases.
 _REUSED_FOR_JOB = "sync_worker"
@@ -23,7 +24,7 @@ _SECONDS_TO_STOP = 8
 
 if sys.platform == "linux":
     _context = multiprocessing.get_context("forkserver")
-    _context.set_forkserver_preload([f"{__package__}.run_process"])
+    _context.set_forkserver_preload([f"{__package__}.executing"])
 else:
     _context = multiprocessing.get_context("spawn")
 
@@ -36,7 +37,7 @@ class _Child:
     run_id: str | None
 
 
-class RunProcesses:
+class ProcessPool:
     def __init__(self, instance: dg.DagsterInstance) -> None:
         self._instance = instance
         self._children: list[_Child] = []
@@ -134,6 +135,6 @@ def warm_up() -> None:
 
 
 def _serve(instance_ref: InstanceRef, pipe: Connection) -> None:
-    from dagster_project.deployment.run_process import serve
+    from dagster_project.deployment.executing import serve
 
     serve(instance_ref, pipe)

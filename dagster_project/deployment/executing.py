@@ -13,18 +13,16 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 
 import dagster as dg
-from dagster._cli.api import _execute_run_command_body
-from dagster._core.instance.ref import InstanceRef
-from dagster._utils.interrupts import capture_interrupts
 
-from dagster_project.definitions import defs
-from dagster_project.deployment.heartbeat import beating
+from dagster_project.deployment.dagster_internals import InstanceRef, capture_interrupts, execute_stored_run
+from dagster_project.deployment.location import current_definitions, refresh_tables
 from dagster_project.deployment.terminal import log_only_warnings
+from dagster_project.runs.tags import is_tagged_as_own
 
 _WATCH_SECONDS = 2
 
 log_only_warnings()
-defs.get_repository_def().load_all_definitions()
+current_definitions().get_repository_def().load_all_definitions()
 # Otherwise each run's first collection would touch, and so copy, all the memory that it shares.
 gc.freeze()
 
@@ -46,9 +44,12 @@ def serve(instance_ref: InstanceRef, pipe: Connection) -> None:
 def _execute(instance: dg.DagsterInstance, run_id: str) -> None:
     done = threading.Event()
     watcher = threading.Thread(target=_interrupt_when_unwanted, args=[instance, run_id, done], daemon=True)
-    with capture_interrupts(), beating(instance, run_id):
+    with capture_interrupts():
         watcher.start()
-        _execute_run_command_body(run_id, instance, lambda _event: None, set_exit_code_on_failure=False)
+        # A run of none of rowferry's jobs materializes or checks assets that someone chose.
+        if (run := instance.get_run_by_id(run_id)) and not is_tagged_as_own(run):
+            refresh_tables()
+        execute_stored_run(run_id, instance, lambda _event: None, set_exit_code_on_failure=False)
         done.set()
         watcher.join()
 

@@ -1,0 +1,1 @@
+"""Jobs, and the schedules that start them."""

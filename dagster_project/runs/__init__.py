@@ -1,0 +1,1 @@
+"""What one run does with its passes, and what it leaves in Dagster's history."""
