@@ -29,6 +29,15 @@ def added(first: str | None, second: str | None) -> str | None:
     return spelled(kind, (int(a) + int(b) for a, b in zip(ours, theirs, strict=True)))
 
 
+def taken_from(whole: str | None, part: str) -> str | None:
+    kind, *sums = part.split()
+    return added(whole, spelled(kind, (-int(total) for total in sums)))
+
+
+def count_in(fingerprint: str) -> int:
+    return int(fingerprint.split()[1])
+
+
 def mixed_sums(numbers: pa.Array) -> tuple[int, ...]:
     values = numbers.to_numpy()
     first, second = MODULI

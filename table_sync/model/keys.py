@@ -1,9 +1,5 @@
 """Keys, spans of keys, and the Arrow batches that carry them.
 
-from enum import Enum
-from collections.abc import Sequence
-from dataclasses import dataclass
-from enum import Enum
 A key is an `int` where it is one whole number on both sides. Any other key is a `str` that joins its
 parts' text. Only SQL Server ever orders those: Postgres and Python would order them differently.
 

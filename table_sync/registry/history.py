@@ -1,6 +1,6 @@
 """Finished passes: the snapshot on the worker's row, and one history row each."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict
 from datetime import datetime
 
@@ -43,20 +43,25 @@ def record_pass(
         "last_run_finished_at": sa.func.now(),
         "last_run_id": run_id,
         "catching_up": result.catching_up,
-        "rows_set_aside": sa.select(sa.func.count())
-        .where(rejected_rows.c.worker_id == worker_id)
-        .scalar_subquery(),
+        "up_to_date": result.up_to_date,
+        "rows_set_aside": _count_set_aside(worker_id, ~rejected_rows.c.is_waiting),
+        "rows_waiting": _count_set_aside(worker_id, rejected_rows.c.is_waiting),
     }
     if result.status == "ok":
+        snapshot["last_success_at"] = sa.func.now()
+    # A pass that got as far as counting moves the figures on, also with rows set aside.
+    if result.status == "ok" or result.target_row_count is not None:
         snapshot |= {
             "last_run_started_at": started_at,
-            "last_success_at": sa.func.now(),
             "last_source_row_count": result.source_row_count,
             "last_target_row_count": result.target_row_count,
             "last_inserted_count": result.rows_inserted,
+            "last_updated_count": result.rows_updated,
+            "last_deleted_count": result.rows_deleted,
             "last_max_pk_source": result.source_max_pk,
             "last_max_pk_target": result.new_target_max_pk,
             "counts_as_of": result.counts_as_of,
+            "checked_as_of": result.checked_as_of,
         }
     worker = update_worker(connection, worker_id, **snapshot)
     connection.execute(
@@ -84,6 +89,17 @@ def recent_passes(engine: sa.Engine, worker_id: int, limit: int) -> list[PastPas
     return _read(engine, query.limit(limit))
 
 
+def last_whole_passes(
+    connection: sa.Connection, worker_ids: Collection[int], before: datetime
+) -> dict[int, datetime]:
+    """When each worker began its last pass that ended before that moment, and not for lack of time."""
+    is_whole = passes.c.result["catching_up"].as_boolean().is_not(True)
+    query = sa.select(passes.c.worker_id, sa.func.max(passes.c.started_at)).where(
+        passes.c.worker_id.in_(worker_ids), passes.c.finished_at <= before, is_whole
+    )
+    return dict(connection.execute(query.group_by(passes.c.worker_id)).all())
+
+
 def passes_not_in_dagster(engine: sa.Engine, limit: int) -> list[PastPass]:
     """Passes that the command line or the console ran, or whose process died. Oldest first."""
     return _read(engine, passes.select().where(~passes.c.in_dagster).order_by(passes.c.id).limit(limit))
@@ -92,6 +108,12 @@ def passes_not_in_dagster(engine: sa.Engine, limit: int) -> list[PastPass]:
 def mark_in_dagster(engine: sa.Engine, pass_ids: Sequence[int]) -> None:
     with engine.begin() as connection:
         connection.execute(passes.update().where(passes.c.id.in_(pass_ids)).values(in_dagster=True))
+
+
+def _count_set_aside(worker_id: int, condition: sa.ColumnElement[bool]) -> sa.ScalarSelect[int]:
+    return (
+        sa.select(sa.func.count()).where(rejected_rows.c.worker_id == worker_id, condition).scalar_subquery()
+    )
 
 
 def _read(engine: sa.Engine, query: sa.Executable) -> list[PastPass]:

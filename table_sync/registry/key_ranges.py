@@ -1,8 +1,9 @@
 """The record of delivered keys: a chain of ranges that covers the source's keys up to the newest copied."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 from datetime import UTC, datetime
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,8 @@ import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import insert
 
 from table_sync.model.columns import SourceColumn
-from table_sync.model.keys import KEY, MARK, Key, Span, listing_of
+from table_sync.model.fingerprints import mixed_sums, spelled
+from table_sync.model.keys import KEY, MARK, Key, Marks, Span, listing_of, without
 from table_sync.registry.tables.passes import load_ranges
 from table_sync.registry.tables.record import key_ranges, records
 
@@ -20,14 +22,33 @@ _COMPRESSED = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
 
 
 @dataclass(frozen=True)
+class Watch:
+    """How far a worker's changes have been followed, and what that costs."""
+
+    witness: str | None = None
+    position: Any = None
+    # The witness has missed nothing since then, so it speaks for the ranges that were checked later.
+    watched_since: datetime | None = None
+    recovery_fork: str | None = None
+    # Every change from before then was either written or set aside.
+    looked_as_of: datetime | None = None
+    seconds_per_row: float | None = None
+    # The source's time that a pass would take if it could, and what the worker has left of its share.
+    wanted_seconds: float | None = None
+    credit_seconds: float | None = None
+    credit_at: datetime | None = None
+    # Figures of rows that a related table's pass wrote. The next pass reports them.
+    settled_by_others: dict[str, int] | None = None
+
+
+@dataclass(frozen=True)
 class Record:
     basis: list[object]
     # The copied columns as the last pass saw them, to notice drift.
     source_columns: tuple[SourceColumn, ...]
-    # Every change with a lower rowversion has been mirrored.
-    rowversion_floor: int | None = None
     # The old maximum of a source that looked reseeded.
     reseeded_below: int | None = None
+    watch: Watch = Watch()
 
 
 @dataclass(frozen=True)
@@ -35,7 +56,7 @@ class KeyRange:
     id: int
     low: Key | None
     high: Key
-    # Of the source when its every row here was accounted for; None while one isn't.
+    # Of the source when its every row here was delivered, a gap or set aside; None while one may be neither.
     fingerprint: str | None
     delivered_count: int
     gap_count: int
@@ -43,6 +64,10 @@ class KeyRange:
     target_count: int
     unfilled_columns: list[str]
     checked_at: datetime
+    # Of the delivered keys and the gaps, where they are numbers.
+    key_fingerprint: str | None = None
+    # When the keys alone were last compared.
+    counted_at: datetime | None = None
 
     @property
     def span(self) -> Span:
@@ -59,6 +84,11 @@ class Contents:
     def of(delivered: pa.RecordBatch) -> "Contents":
         return Contents(delivered, delivered[KEY][:0])
 
+    def after(self, done: pa.Array, now_held: pa.RecordBatch) -> "Contents":
+        """`done` are the keys that were written or deleted, and `now_held` lists those that were written."""
+        delivered = pa.concat_batches([without(self.delivered, done), now_held])
+        return Contents(delivered, without(listing_of(self.gaps), done)[KEY])
+
 
 _HEAD = [key_ranges.c[field.name] for field in fields(KeyRange)]
 
@@ -68,12 +98,19 @@ def read_record(connection: sa.Connection, worker_id: int) -> Record | None:
     if row is None:
         return None
     columns = tuple(SourceColumn(**column) for column in row.source_columns)
-    return Record(row.basis, columns, row.rowversion_floor, row.reseeded_below)
+    watch = Watch(*(getattr(row, field.name) for field in fields(Watch)))
+    return Record(row.basis, columns, row.reseeded_below, watch)
 
 
 def write_record(connection: sa.Connection, worker_id: int, record: Record) -> None:
-    statement = insert(records).values(worker_id=worker_id, **asdict(record))
-    connection.execute(statement.on_conflict_do_update(index_elements=["worker_id"], set_=asdict(record)))
+    values = asdict(record)
+    values |= values.pop("watch")
+    statement = insert(records).values(worker_id=worker_id, **values)
+    connection.execute(statement.on_conflict_do_update(index_elements=["worker_id"], set_=values))
+
+
+def write_watch(connection: sa.Connection, worker_id: int, watch: Watch) -> None:
+    connection.execute(records.update().where(records.c.worker_id == worker_id).values(**asdict(watch)))
 
 
 def read_ranges(connection: sa.Connection, worker_id: int) -> list[KeyRange]:
@@ -96,16 +133,26 @@ def range_ending_at(connection: sa.Connection, worker_id: int, high: Key | None)
 
 
 def read_contents(connection: sa.Connection, range_id: int) -> Contents:
-    query = sa.select(key_ranges.c.delivered, key_ranges.c.gaps).where(key_ranges.c.id == range_id)
-    delivered, gaps = connection.execute(query).one()
-    return (
-        Contents.of(_unpack(delivered)) if gaps is None else Contents(_unpack(delivered), _unpack(gaps)[KEY])
-    )
+    return read_many_contents(connection, [range_id])[range_id]
+
+
+def read_many_contents(connection: sa.Connection, range_ids: Sequence[int]) -> dict[int, Contents]:
+    query = sa.select(key_ranges.c.id, key_ranges.c.delivered, key_ranges.c.gaps).where(_is_among(range_ids))
+    return {
+        range_id: Contents.of(_unpack(delivered))
+        if gaps is None
+        else Contents(_unpack(delivered), _unpack(gaps)[KEY])
+        for range_id, delivered, gaps in connection.execute(query)
+    }
 
 
 def stored(contents: Contents) -> dict[str, Any]:
     """The column values for `add_range` and `change_range`."""
+    keys = pa.concat_arrays([contents.delivered[KEY], contents.gaps])
     return {
+        "key_fingerprint": spelled(Marks.NONE.value, mixed_sums(keys))
+        if pa.types.is_integer(keys.type)
+        else None,
         "delivered": _pack(contents.delivered),
         "delivered_count": len(contents.delivered),
         "gaps": _pack(listing_of(contents.gaps)) if len(contents.gaps) else None,
@@ -123,17 +170,19 @@ def change_range(connection: sa.Connection, range_id: int, **values: object) -> 
     return KeyRange(*connection.execute(statement.returning(*_HEAD)).one())
 
 
-def mark_checked(connection: sa.Connection, target_counts: dict[int, int]) -> None:
-    if target_counts:
-        statement = key_ranges.update().where(key_ranges.c.id == sa.bindparam("range_id"))
-        connection.execute(
-            statement.values(checked_at=sa.func.now()),
-            [{"range_id": range_id, "target_count": count} for range_id, count in target_counts.items()],
-        )
+def change_ranges(connection: sa.Connection, changes: Mapping[int, Mapping[str, object]]) -> None:
+    """By id. `columns_filled` takes that many off the front of the unfilled columns, where more may have been added."""
+    statement = key_ranges.update().where(key_ranges.c.id == sa.bindparam("range_id"))
+    unfilled = key_ranges.c.unfilled_columns
+    rest = unfilled[sa.bindparam("columns_filled", type_=sa.Integer) + 1 : sa.func.cardinality(unfilled)]
+    rows = [{"range_id": range_id, **values} for range_id, values in changes.items()]
+    for names, alike in groupby(sorted(rows, key=sorted), sorted):
+        setting = statement.values(unfilled_columns=rest) if "columns_filled" in names else statement
+        connection.execute(setting, list(alike))
 
 
 def mark_unchecked(connection: sa.Connection, worker_id: int) -> None:
-    """The next pass then checks every range, however large the table."""
+    """Passes then check every range, whatever the budget or a witness says."""
     connection.execute(
         key_ranges.update().where(key_ranges.c.worker_id == worker_id).values(checked_at=NEVER)
     )
@@ -152,6 +201,10 @@ def drop_ranges(connection: sa.Connection, range_ids: Sequence[int]) -> None:
 def forget_all(connection: sa.Connection, worker_id: int) -> None:
     for table in (key_ranges, load_ranges):
         connection.execute(table.delete().where(table.c.worker_id == worker_id))
+
+
+def _is_among(range_ids: Sequence[int]) -> sa.ColumnElement[bool]:
+    return key_ranges.c.id == sa.any_(sa.literal(list(range_ids), sa.ARRAY(sa.BigInteger)))
 
 
 def _heads(connection: sa.Connection, *conditions: sa.ColumnElement[bool]) -> list[KeyRange]:

@@ -10,7 +10,8 @@ from table_sync.model.results import PassResult
 from table_sync.planning.sides import Sides
 from table_sync.registry import rows_set_aside
 from table_sync.registry.history import error_text
-from table_sync.registry.key_ranges import NEVER
+from table_sync.registry.key_ranges import NEVER, KeyRange
+from table_sync.registry.reading import reading
 from table_sync.sync.adoption import GAP_REMEDIES, gaps_message
 from table_sync.sync.state.recorder import Recorder
 
@@ -21,14 +22,13 @@ def move_key_sequences(sides: Sides) -> None:
             sides.target.move_sequence(pair)
 
 
-def count_rows(sides: Sides, recorder: Recorder, ceiling: Key | None) -> PassResult:
+def count_rows(sides: Sides, recorder: Recorder, ranges: list[KeyRange], ceiling: Key | None) -> PassResult:
     plan, target, started_at = sides.plan, sides.target, recorder.lease.started_at
-    ranges = recorder.read_ranges()
     source_count = sum(each.source_count for each in ranges)
     target_count = target.count_all(
         sum(each.target_count for each in ranges),
         Span(ranges[-1].high if ranges else None),
-        is_small=source_count <= sides.limits.rows_checked_every_pass,
+        is_small=source_count <= sides.limits.rows_counted_every_pass,
     )
     oldest = min((each.checked_at for each in ranges), default=started_at)
     gap_count = sum(each.gap_count for each in ranges) if plan.settings.gaps is None else 0
@@ -47,20 +47,31 @@ def count_rows(sides: Sides, recorder: Recorder, ceiling: Key | None) -> PassRes
 
 def concluded(engine: sa.Engine, result: PassResult, started_at: datetime) -> PassResult:
     """Adds the rows set aside to any pass's result, and says whether the target is up to date."""
-    with engine.connect() as connection:
-        count = sum(rows_set_aside.counts_by_range(connection, result.worker_id).values())
-    sentences = [result.error] if result.error else []
-    remedies = result.remedies
-    for first in rows_set_aside.list_set_aside(engine, result.worker_id, 1) if count else []:
-        column = f", column {first.column}" if first.column else ""
-        sentences.append(
-            f"{count:,} {'row is' if count == 1 else 'rows are'} set aside. The first is key {first.key}{column}: "
-            f"{first.reason}"
-        )
-        remedies = (*first.remedies, by_action("To list them", "rejected", result.worker_id), *remedies)
-    if sentences:
-        failure = {"status": "error", "error": error_text(" ".join(sentences)), "remedies": remedies}
-        return result.model_copy(update={**failure, "rows_rejected": count})
+    with engine.connect() as connection, reading(connection):
+        set_aside = rows_set_aside.totals(connection, result.worker_id)
+    if set_aside.count:
+        moments = (result.checked_as_of, set_aside.due_after)
+        checked_as_of = min(filter(None, moments)) if all(moments) else None
+        result = result.model_copy(update={"checked_as_of": checked_as_of, "rows_waiting": set_aside.waiting})
+    if set_aside.failing:
+        result = _with_first_row(engine, result, set_aside.failing)
+    if result.error:
+        return result.model_copy(update={"status": "error", "error": error_text(result.error)})
     is_checked = result.checked_as_of is not None and result.checked_as_of >= started_at
-    lacks_rows = (result.target_row_count or 0) < (result.source_row_count or 0)
+    lacks_rows = set_aside.count or (result.target_row_count or 0) < (result.source_row_count or 0)
     return result.model_copy(update={"up_to_date": is_checked and not lacks_rows and not result.catching_up})
+
+
+def _with_first_row(engine: sa.Engine, result: PassResult, count: int) -> PassResult:
+    sentences = [
+        *filter(None, [result.error]),
+        f"{count:,} {'row is' if count == 1 else 'rows are'} set aside.",
+    ]
+    remedies = (by_action("To list them", "rejected", result.worker_id), *result.remedies)
+    for first in rows_set_aside.list_set_aside(engine, result.worker_id, 1):
+        column = f", column {first.column}" if first.column else ""
+        sentences.append(f"The first is key {first.key}{column}: {first.reason}")
+        remedies = (*first.remedies, *remedies)
+    return result.model_copy(
+        update={"error": " ".join(sentences), "remedies": remedies, "rows_rejected": count}
+    )

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 
 import pyarrow as pa
 
+from table_sync.model.blocking import FOREIGN_KEY_VIOLATION
 from table_sync.model.columns import TableName
 from table_sync.model.errors import RowferryError
 from table_sync.model.plan import Plan
@@ -43,7 +44,10 @@ def delete_rows(
                 )
                 reason = f"{_GONE} rows in {reference.child} still refer to it{onward}."
                 column = plan.key[0].source.name
-                set_aside += [SetAsideAt(row, column, reason) for row in _take_off_parents(stage, reference)]
+                set_aside += [
+                    SetAsideAt(row, column, reason, sqlstate=FOREIGN_KEY_VIOLATION)
+                    for row in _take_off_parents(stage, reference)
+                ]
             elif not may_cascade and _take_off_parents(stage, reference):
                 raise RowferryError(
                     f"Deleting rows from {plan.target.name} would cascade into {reference.child}, which is not "

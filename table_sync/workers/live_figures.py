@@ -1,52 +1,161 @@
 """Live figures of a worker. Writes nothing."""
 
-from table_sync.model.keys import Span
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from table_sync.model.errors import Refused
+from table_sync.model.keys import KEY, Span, without
 from table_sync.model.results import Preview
 from table_sync.model.workers import Worker, WorkerSettings
 from table_sync.planning.databases import Databases
-from table_sync.planning.sides import Sides, both_sides
-from table_sync.registry import key_ranges
-from table_sync.registry.key_ranges import NEVER, KeyRange
+from table_sync.planning.sides import Sides, both_sides, usable_plan
+from table_sync.registry import key_ranges, rows_set_aside
+from table_sync.registry.key_ranges import NEVER, KeyRange, Record
 from table_sync.registry.load_ranges import unfinished_spans
+from table_sync.registry.premises import Conversion, read_premises
+from table_sync.registry.reading import reading
+from table_sync.registry.rows_set_aside import Totals
+from table_sync.source.range_sums import fingerprints
+from table_sync.sync.follow.rotation import rows_in
+from table_sync.sync.snapshot.following import count_both
+
+
+@dataclass(frozen=True)
+class _Recorded:
+    worker_id: int
+    record: Record
+    ranges: list[KeyRange]
+    # The parts of the key span that no range covers.
+    uncovered: list[Span]
+    set_aside: Totals
 
 
 def preview(databases: Databases, worker: WorkerSettings) -> Preview:
     with both_sides(databases, worker, for_keys_only=True) as sides:
-        reader, target = sides.reader, sides.target
-        ranges, uncounted = _counted_ranges(sides, worker)
-        highest, ceiling = target.highest(), reader.last_key()
-        source_count = sum(each.source_count for each in ranges) + sum(map(reader.count, uncounted))
-        target_count = sum(each.target_count for each in ranges)
-        if sides.plan.key_kind.is_ordered_alike or not ranges:
-            target_count += sum(map(target.count, uncounted))
-        if not sides.plan.key_kind.is_ordered_alike:
-            rows_to_copy = max(0, source_count - target_count)
-        else:
-            rows_to_copy = source_count if highest is None else reader.count(Span(highest))
-        return Preview(
-            source_row_count=source_count,
-            target_row_count=target_count,
-            rows_to_copy=rows_to_copy,
-            source_max_pk=ceiling if isinstance(ceiling, int) else None,
-            target_max_pk=highest,
-            counts_as_of=min((each.checked_at for each in ranges), default=None),
-        )
+        if sides.plan.is_snapshot:
+            return _of_snapshot(sides)
+        recorded = _read_recorded(sides, worker)
+        figures = _counts(sides, recorded)
+        if recorded is None:
+            return _without_record(sides, figures)
+        return _with_record(databases, sides, recorded, figures)
 
 
-def _counted_ranges(sides: Sides, worker: WorkerSettings) -> tuple[list[KeyRange], list[Span]]:
-    """For a large table: the ranges whose stored counts stand in for a scan, and the spans still to count."""
-    everything: tuple[list[KeyRange], list[Span]] = [], [Span()]
+def _of_snapshot(sides: Sides) -> Preview:
+    source_count, target_count = count_both(sides)
+    return Preview(
+        source_row_count=source_count,
+        target_row_count=target_count,
+        rows_to_copy=max(0, source_count - target_count),
+        source_max_pk=None,
+        target_max_pk=None,
+    )
+
+
+def _read_recorded(sides: Sides, worker: WorkerSettings) -> _Recorded | None:
+    """None where the next pass will start the record afresh."""
     if not isinstance(worker, Worker):
-        return everything
-    with sides.connection.begin():
-        record = key_ranges.read_record(sides.connection, worker.id)
-        ranges = key_ranges.read_ranges(sides.connection, worker.id)
-        unfinished = unfinished_spans(sides.connection, worker.id)
-    is_large = sum(each.source_count for each in ranges) > sides.limits.rows_checked_every_pass
-    if not is_large or record is None or record.basis != sides.plan.basis or sides.target.is_empty():
-        return everything
-    frontier = max([ranges[-1].high, *(span.high for span in unfinished if span.high is not None)])
-    if not sides.plan.key_kind.is_ordered_alike:
-        return everything if any(each.checked_at == NEVER for each in ranges) else (ranges, [Span(frontier)])
-    unchecked = [each.span for each in ranges if each.checked_at == NEVER]
-    return [each for each in ranges if each.checked_at != NEVER], [*unchecked, *unfinished, Span(frontier)]
+        return None
+    with reading(sides.connection) as connection:
+        record = key_ranges.read_record(connection, worker.id)
+        ranges = key_ranges.read_ranges(connection, worker.id)
+        unfinished = unfinished_spans(connection, worker.id)
+        set_aside = rows_set_aside.totals(connection, worker.id)
+    is_emptied = any(each.delivered_count for each in ranges) and sides.target.is_empty()
+    if record is None or record.basis != sides.plan.basis or not ranges or is_emptied:
+        return None
+    spans = [*(each.span for each in ranges), *unfinished]
+    [frontier] = {span.high for span in spans} - {span.low for span in spans}
+    return _Recorded(worker.id, record, ranges, [*unfinished, Span(frontier)], set_aside)
+
+
+def _counts(sides: Sides, recorded: _Recorded | None) -> Preview:
+    """In a large table, the stored counts of its ranges stand in for a scan."""
+    reader, target, is_ordered_alike = sides.reader, sides.target, sides.plan.key_kind.is_ordered_alike
+    counted: list[KeyRange] = []
+    uncounted = [Span()]
+    if recorded is not None and _is_large(sides, recorded):
+        unchecked = [each.span for each in recorded.ranges if each.checked_at == NEVER]
+        if is_ordered_alike or not unchecked:
+            counted = [each for each in recorded.ranges if each.checked_at != NEVER]
+            uncounted = [*unchecked, *recorded.uncovered]
+    target_count = sum(each.target_count for each in counted)
+    if is_ordered_alike or not counted:
+        target_count += sum(map(target.count, uncounted))
+    ceiling = reader.last_key()
+    return Preview(
+        source_row_count=rows_in(counted) + sum(map(reader.count, uncounted)),
+        target_row_count=target_count,
+        rows_to_copy=0,
+        source_max_pk=ceiling if isinstance(ceiling, int) else None,
+        target_max_pk=target.highest(),
+        counts_as_of=min((each.checked_at for each in counted), default=None),
+    )
+
+
+def _without_record(sides: Sides, figures: Preview) -> Preview:
+    highest = figures.target_max_pk
+    lacking = max(0, figures.source_row_count - figures.target_row_count)
+    return figures.model_copy(
+        update={
+            "rows_to_copy": lacking if highest is None else sides.reader.count(Span(highest)),
+            "up_to_date": figures.source_row_count == figures.target_row_count == 0,
+        }
+    )
+
+
+def _with_record(databases: Databases, sides: Sides, recorded: _Recorded, figures: Preview) -> Preview:
+    ranges, set_aside = recorded.ranges, recorded.set_aside
+    differing = None if _is_large(sides, recorded) else _differing(databases, sides, recorded)
+    refused = set_aside.count - set_aside.gone
+    gaps = sum(each.gap_count for each in ranges)
+    gaps_to_fill = gaps if sides.plan.settings.gaps == "fill" else 0
+    new = sum(map(sides.reader.count, recorded.uncovered)) + _late_rows(sides, differing or [])
+    erased = max(0, sum(each.delivered_count for each in ranges) - figures.target_row_count)
+    is_whole = not (new or set_aside.count or gaps or erased)
+    return figures.model_copy(
+        update={
+            "rows_to_copy": new + refused + gaps_to_fill,
+            "rows_set_aside": refused,
+            "rows_kept_out": erased + gaps - gaps_to_fill,
+            "up_to_date": differing == [] and is_whole,
+        }
+    )
+
+
+def _differing(databases: Databases, sides: Sides, recorded: _Recorded) -> list[KeyRange] | None:
+    """The ranges that a pass would mend. None while the columns don't fit, or aren't as recorded."""
+    with suppress(Refused):
+        plan = usable_plan(
+            databases, sides.plan.settings, sides.session, sides.plan.source, sides.plan.target
+        )
+        with reading(sides.connection) as connection:
+            conversion = read_premises(connection, recorded.worker_id).conversion
+        if plan.source_columns == recorded.record.source_columns and conversion in (
+            None,
+            Conversion.of(plan),
+        ):
+            selection = replace(sides, plan=plan).reader.selection
+            found = fingerprints(sides.session, selection, [each.span for each in recorded.ranges])
+            both = zip(recorded.ranges, found, strict=True)
+            return [each for each, now in both if now != each.fingerprint or each.unfilled_columns]
+    return None
+
+
+def _late_rows(sides: Sides, ranges: Sequence[KeyRange]) -> int:
+    """The source's keys in those ranges that the record doesn't know."""
+    count = 0
+    for each in ranges:
+        with reading(sides.connection) as connection:
+            contents = key_ranges.read_contents(connection, each.id)
+            set_aside = sides.plan.key_kind.array(rows_set_aside.keys_in(connection, each.id))
+        for listing in sides.reader.listings(each.span, sides.range_rows):
+            count += len(
+                without(without(without(listing, contents.delivered[KEY]), contents.gaps), set_aside)
+            )
+    return count
+
+
+def _is_large(sides: Sides, recorded: _Recorded) -> bool:
+    return rows_in(recorded.ranges) > sides.limits.rows_counted_every_pass

@@ -5,7 +5,9 @@ from sqlalchemy.dialects.postgresql import ARRAY
 
 from table_sync.registry.tables.columns import (
     Json,
+    Moment,
     count_column,
+    flag_column,
     id_column,
     metadata,
     remedies_column,
@@ -20,8 +22,17 @@ records = sa.Table(
     worker_id_column(primary_key=True),
     sa.Column("basis", Json, nullable=False),
     sa.Column("source_columns", Json, nullable=False),
-    sa.Column("rowversion_floor", sa.BigInteger),
     sa.Column("reseeded_below", sa.BigInteger),
+    sa.Column("witness", sa.Text),
+    sa.Column("position", Json),
+    sa.Column("watched_since", Moment),
+    sa.Column("recovery_fork", sa.Text),
+    sa.Column("looked_as_of", Moment),
+    sa.Column("seconds_per_row", sa.Double),
+    sa.Column("wanted_seconds", sa.Double),
+    sa.Column("credit_seconds", sa.Double),
+    sa.Column("credit_at", Moment),
+    sa.Column("settled_by_others", Json),
 )
 
 
@@ -42,6 +53,8 @@ key_ranges = sa.Table(
     count_column("target_count"),
     sa.Column("unfilled_columns", ARRAY(sa.Text), nullable=False, server_default="{}"),
     stamp_column("checked_at"),
+    sa.Column("key_fingerprint", sa.Text),
+    sa.Column("counted_at", Moment),
     sa.Index("key_ranges_by_worker", "worker_id"),
 )
 
@@ -57,5 +70,11 @@ rejected_rows = sa.Table(
     sa.Column("reason", sa.Text, nullable=False),
     remedies_column("remedies"),
     stamp_column("first_seen_at"),
+    stamp_column("tried_at"),
+    sa.Column("sqlstate", sa.Text),
+    flag_column("is_gone"),
+    flag_column("is_waiting"),
+    # The target had every change from before this moment, when this row was not yet due.
+    sa.Column("due_after", Moment),
     sa.Index("rejected_rows_by_range", "range_id"),
 )

@@ -1,125 +1,106 @@
-"""Finds the ranges in which the source no longer matches the record, and has each mended."""
+"""Finds the ranges in which the source no longer matches the record, by sums that the source computes."""
 
-from dataclasses import dataclass, replace
-from datetime import timedelta
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 
-from table_sync.model.columns import Family
-from table_sync.model.errors import RowferryError
-from table_sync.model.remedies import by_action
+from table_sync.model.fingerprints import count_in
+from table_sync.model.keys import Span
 from table_sync.planning.sides import Sides
-from table_sync.registry import key_ranges, rows_set_aside
-from table_sync.registry.key_ranges import KeyRange, Record
-from table_sync.sync.follow import rotation
-from table_sync.sync.follow.mend import mend
-from table_sync.sync.state.options import PassOptions
+from table_sync.registry import key_ranges
+from table_sync.registry.key_ranges import KeyRange
+from table_sync.source import range_sums
+from table_sync.sync.follow.budget import Budget
+from table_sync.sync.follow.rotation import rows_in, up_to
 from table_sync.sync.state.recorder import Recorder
-from table_sync.sync.state.tally import Tally
+from table_sync.target.range_counts import count_ranges
 
-_RETRY_ROUNDS = 10
+# A first guess, on the slow side.
+SECONDS_PER_ROW = 5e-6
+# A statement holds its locks and its plan's memory for no longer than about this.
+_STATEMENT_SECONDS = 3.0
+
+
+@dataclass
+class Sweep:
+    """One way to compare ranges, which learns its own speed as it goes."""
+
+    differing: Callable[[Sequence[KeyRange]], list[KeyRange]]
+    budget: Budget
+    seconds_per_row: float
+    rows: int = 0
+    _seconds: float = 0
+
+    def over(
+        self, ranges: Sequence[KeyRange], *, least_rows: float, keep_seconds: float = 0
+    ) -> Iterator[list[KeyRange]]:
+        """The ranges that differ, a statement at a time. Past `least_rows` it stops with `keep_seconds` left."""
+        while ranges:
+            affordable = (self.budget.left_seconds - keep_seconds) / self.seconds_per_row
+            rows = min(max(affordable, least_rows), _STATEMENT_SECONDS / self.seconds_per_row)
+            if not (group := up_to(rows, ranges)):
+                return
+            spent = self.budget.spent_seconds
+            differing = self.differing(group)
+            self.rows += rows_in(group)
+            self._seconds += self.budget.spent_seconds - spent
+            self.seconds_per_row = self._seconds / max(1, self.rows)
+            ranges, least_rows = ranges[len(group) :], least_rows - rows_in(group)
+            yield differing
 
 
 @dataclass(frozen=True)
 class Check:
+    """Each call stores which ranges it found equal, so a pass that ends early has still got further."""
+
     sides: Sides
     recorder: Recorder
-    tally: Tally
-    options: PassOptions
+    budget: Budget
 
-    def follow_changes(self, record: Record, rowversion_floor: int | None) -> None:
-        """`rowversion_floor` is the source's lowest open rowversion from before this pass read any row."""
-        plan, options = self.sides.plan, self.options
-        chosen = ranges = self.recorder.read_ranges()
-        if not (options.full or options.repair or (options.allow_deletes and plan.is_mirror)):
-            ids = self._this_passes_share(ranges)
-            if rowversion_floor is not None and len(ids) < len(ranges):
-                spans, since = [each.span for each in ranges], record.rowversion_floor or 0
-                written = set(self.sides.reader.spans_changed(spans, since, rowversion_floor))
-                ids |= {each.id for each in ranges if each.span in written}
-            chosen = [each for each in ranges if each.id in ids]
-        # What this pass copied or checked a moment ago needs no second look.
-        if removals := self._check([each for each in chosen if options.repair or not self._is_fresh(each)]):
-            self._follow_deletes(removals, ranges, chosen)
-        if plan.is_mirror or plan.target.refers_to_itself:
-            self._retry_while_it_helps()
-        if rowversion_floor != record.rowversion_floor:
-            with self.recorder.recording() as connection:
-                key_ranges.write_record(
-                    connection, self.recorder.worker_id, replace(record, rowversion_floor=rowversion_floor)
-                )
-
-    def _this_passes_share(self, ranges: list[KeyRange]) -> set[int]:
-        plan = self.sides.plan
-        return rotation.ranges_to_check(
-            ranges,
-            [each for each in ranges if self._is_unsettled(each)],
-            self.recorder.lease.started_at,
-            timedelta(seconds=plan.settings.interval_seconds),
-            self.sides.limits.rows_checked_every_pass,
-            keys_grow=plan.key[0].source.family not in (Family.UUID, Family.TEXT, Family.BINARY),
+    def by_fingerprints(self, ranges: Sequence[KeyRange]) -> list[KeyRange]:
+        sides = self.sides
+        with self.budget.spending():
+            found = range_sums.fingerprints(sides.session, sides.reader.selection, _spans(ranges))
+        equal = [each for each, now in zip(ranges, found, strict=True) if now == each.fingerprint]
+        counts = count_ranges(sides.target, [(each.span, each.delivered_count) for each in equal])
+        checked_at = self.recorder.lease.started_at
+        self._store(
+            {
+                each.id: {"checked_at": checked_at, "target_count": count}
+                for each, count in zip(equal, counts, strict=True)
+            }
         )
+        return _others(ranges, equal)
 
-    def _check(self, ranges: list[KeyRange]) -> dict[int, int]:
-        """Mends what needs no delete. Returns, by range, how many rows are gone from the source."""
-        removals: dict[int, int] = {}
-        unchanged: dict[int, int] = {}
-        for each in ranges:
-            if self._is_unsettled(each) or self.sides.reader.fingerprint(each.span) != each.fingerprint:
-                self.tally.check_time()
-                removals |= self._mend(each, most_deletes=0)
+    def by_keys(self, ranges: Sequence[KeyRange]) -> list[KeyRange]:
+        """Finds inserts and deletes without hashing a row."""
+        session, keys = self.sides.session, self.sides.reader.without_marks().selection
+        with self.budget.spending():
+            if self.sides.plan.key_kind.is_ordered_alike:
+                found = range_sums.fingerprints(session, keys, _spans(ranges))
+                equal = [each for each, now in zip(ranges, found, strict=True) if _has_keys(each, now)]
             else:
-                unchanged[each.id] = self.sides.target.count_range(each.span, each.delivered_count)
-        with self.recorder.recording() as connection:
-            key_ranges.mark_checked(connection, unchanged)
-        return removals
+                counts = range_sums.counts(session, keys, _spans(ranges))
+                equal = [each for each, now in zip(ranges, counts, strict=True) if now == each.source_count]
+        self._store({each.id: {"counted_at": self.recorder.lease.started_at} for each in equal})
+        return _others(ranges, equal)
 
-    def _follow_deletes(
-        self, removals: dict[int, int], ranges: list[KeyRange], chosen: list[KeyRange]
-    ) -> None:
-        affected = [each for each in chosen if each.id in removals]
-        if not self.options.allow_deletes and self._is_too_many(removals, affected):
-            # A share of a large table says little about the whole, so look at the rest before deciding.
-            seen = {each.id for each in chosen}
-            removals |= self._check([each for each in ranges if each.id not in seen])
-            if self._is_too_many(removals, ranges):
-                raise RowferryError(
-                    f"The pass would delete {sum(removals.values()):,} of the {_delivered(ranges):,} rows in "
-                    f"{self.sides.plan.target.name}, so it deleted none.",
-                    by_action("If they should go", "sync", self.recorder.worker_id, "allow_deletes"),
-                )
-        # More may have gone since the count; far more has to be counted again by the next pass.
-        slack = self.sides.limits.deletes_without_asking // len(removals)
-        for each in reversed(self.recorder.read_ranges()):
-            if each.id in removals:
-                self._mend(each, most_deletes=removals[each.id] + slack)
-
-    def _retry_while_it_helps(self) -> None:
-        """A row can wait for another of the same table: its parent, or the last holder of a unique value."""
-        written, connection = 0, self.recorder.connection
-        for _ in range(_RETRY_ROUNDS):
-            if self.tally.rows_written == written:
-                return
-            written = self.tally.rows_written
-            with connection.begin():
-                waiting = rows_set_aside.counts_by_range(connection, self.recorder.worker_id)
-            for each in self.recorder.read_ranges() if waiting else []:
-                if each.id in waiting and self._is_fresh(each):
-                    self._mend(each, most_deletes=waiting[each.id])
-
-    def _mend(self, key_range: KeyRange, most_deletes: int) -> dict[int, int]:
-        return mend(self.sides, self.recorder, self.tally, self.options, key_range, most_deletes)
-
-    def _is_unsettled(self, each: KeyRange) -> bool:
-        plan = self.sides.plan
-        has_gaps_to_fill = each.gap_count > 0 and plan.settings.gaps == "fill"
-        is_other_kind = not (each.fingerprint or "").startswith(plan.marks.value)
-        return self.options.repair or is_other_kind or has_gaps_to_fill or bool(each.unfilled_columns)
-
-    def _is_fresh(self, each: KeyRange) -> bool:
-        return each.checked_at >= self.recorder.lease.started_at
-
-    def _is_too_many(self, removals: dict[int, int], ranges: list[KeyRange]) -> bool:
-        return sum(removals.values()) > max(self.sides.limits.deletes_without_asking, _delivered(ranges) / 10)
+    def _store(self, changes: dict[int, dict[str, object]]) -> None:
+        if changes:
+            with self.recorder.recording() as connection:
+                key_ranges.change_ranges(connection, changes)
 
 
-def _delivered(ranges: list[KeyRange]) -> int:
-    return sum(each.delivered_count for each in ranges)
+def _has_keys(recorded: KeyRange, fingerprint: str) -> bool:
+    # The recorded keys are not all of the source's while rows are set aside.
+    if recorded.key_fingerprint is None or count_in(recorded.key_fingerprint) != recorded.source_count:
+        return count_in(fingerprint) == recorded.source_count
+    return fingerprint == recorded.key_fingerprint
+
+
+def _spans(ranges: Sequence[KeyRange]) -> list[Span]:
+    return [each.span for each in ranges]
+
+
+def _others(ranges: Sequence[KeyRange], equal: Sequence[KeyRange]) -> list[KeyRange]:
+    ids = {each.id for each in equal}
+    return [each for each in ranges if each.id not in ids]

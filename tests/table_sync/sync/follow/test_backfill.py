@@ -74,7 +74,7 @@ def test_a_settled_table_is_checked_without_reading_a_key_or_a_row(stand_in_orde
     orders.sync()
     on_table = [text for text in orders.statements() if "[Orders] AS t" in text]
     assert sorted(re.search(r"COUNT_BIG|TOP \(\d+\)", text)[0] for text in on_table) == [
-        *["COUNT_BIG"] * 3,
+        "COUNT_BIG",
         "TOP (1)",
     ]
 
@@ -145,7 +145,7 @@ def test_a_target_that_lost_its_newest_rows_or_all_of_them_fills_again(orders, t
     orders.add(keys(1, 35))
     orders.sync()
     orders.erase([3, *keys(16, 35)])
-    result = orders.sync()
+    result = orders.sync(refill=True)
     assert (result.rows_inserted, result.previous_target_max_pk, result.target_row_count) == (20, 15, 34)
     assert orders.copied() == [1, 2, *keys(4, 35)]
 

@@ -1,11 +1,6 @@
 """A mirror sees every change of a value, by digest or by rowversion."""
 
-from contextlib import closing
-
-import pytest
-
-from tests.limits import use_limits
-from tests.table_sync.moving import done, found, ids, load, numbers, sync, use_ranges_of
+from tests.table_sync.moving import done, found, ids, load, numbers, sync
 
 # A type, a value, and the value nearest to it.
 NEIGHBOURS = [
@@ -87,48 +82,6 @@ def test_digests_cover_all_of_300_columns(source, target, rowferry):
 
     assert sync(rowferry, "T") == (0, 3, 0)
     assert target.rows("SELECT * FROM t ORDER BY id") == source.rows("SELECT * FROM T ORDER BY id")
-
-
-@pytest.fixture
-def large_table(monkeypatch):
-    """A pass checks the newest range of ten rows, and one more."""
-    use_ranges_of(10, monkeypatch)
-    use_limits(monkeypatch, rows_checked_every_pass=10)
-
-
-@pytest.mark.usefixtures("large_table")
-def test_digest_scans_rotate_through_a_large_table(source, target, rowferry):
-    source.execute(f"CREATE TABLE T (id int PRIMARY KEY, v int); INSERT T SELECT n, 0 FROM {numbers(50)}")
-    load(rowferry, "T")
-    source.execute("UPDATE T SET v = 1 WHERE id % 10 = 5")
-
-    assert [sync(rowferry, "T")[1] for _ in range(4)] == [2, 1, 1, 1]
-
-    source.execute("UPDATE T SET v = 2 WHERE id % 10 = 5")
-    assert sync(rowferry, "T", "--full") == (0, 5, 0)
-    assert target.value("SELECT sum(v) FROM t") == 10
-
-
-@pytest.mark.usefixtures("large_table")
-def test_rowversions_bring_changes_from_anywhere_even_when_they_commit_late(source, target, rowferry):
-    if not source.is_stand_in:
-        pytest.skip("Needs MIN_ACTIVE_ROWVERSION(), and readers that pass over uncommitted rows.")
-    source.execute("CREATE TABLE T (id int PRIMARY KEY, v int, rv rowversion)")
-    source.execute(f"INSERT T (id, v) SELECT n, 0 FROM {numbers(100)} WHERE n <> 65")
-    load(rowferry, "T")
-    source.execute("UPDATE T SET v = 1 WHERE id IN (45, 55, 75)")
-    assert sync(rowferry, "T") == (0, 3, 0)
-
-    with closing(source.connect()) as slow:
-        slow.execute("UPDATE T SET v = 2 WHERE id = 76; INSERT T (id, v) VALUES (65, 2)")
-        source.execute("UPDATE T SET v = 3 WHERE id = 56")
-        sync(rowferry, "T")
-        slow.commit()
-    sync(rowferry, "T")
-
-    changed = [(45, 1), (55, 1), (56, 3), (65, 2), (75, 1), (76, 2)]
-    assert target.rows("SELECT id, v FROM t WHERE v > 0 ORDER BY id") == changed
-    assert not [text for text in source.stand_in.statements("rowferry") if "HASHBYTES" in text]
 
 
 def test_a_worker_catches_up_when_it_becomes_a_mirror_and_stops_following_when_it_is_none(

@@ -35,14 +35,14 @@ def test_a_key_that_is_back_at_the_second_look_is_not_deleted(source, target, ro
     source.execute("CREATE TABLE T (id int PRIMARY KEY, v int); INSERT T VALUES (1, 0), (2, 0), (3, 0)")
     load(rowferry, "T")
     source.execute("DELETE T WHERE id < 3")
-    read_workers = mend.read_workers
+    read_related = mend.read_related
 
-    def between_the_looks(connection):
+    def between_the_looks(recorder):
         source.execute("INSERT T VALUES (1, 7)")
-        return read_workers(connection)
+        return read_related(recorder)
 
     with monkeypatch.context() as patched:
-        patched.setattr(mend, "read_workers", between_the_looks)
+        patched.setattr(mend, "read_related", between_the_looks)
         assert sync(rowferry, "T") == (0, 0, 1)
 
     assert sync(rowferry, "T") == (0, 1, 0)
@@ -65,18 +65,20 @@ def test_a_pass_stops_at_more_than_1000_deletes_that_are_a_tenth_of_the_table(so
 
 def test_rotation_does_not_let_a_large_delete_through_in_slices(source, target, rowferry, monkeypatch):
     use_ranges_of(10, monkeypatch)
-    use_limits(monkeypatch, rows_checked_every_pass=50)
+    use_limits(monkeypatch, rows_checked_every_pass=20, rows_counted_every_pass=0)
+    monkeypatch.setenv("ROWFERRY_SOURCE_SHARE", "0.000001")
     use_limits(monkeypatch, deletes_without_asking=3)
     source.execute(f"CREATE TABLE T (id int PRIMARY KEY); INSERT T SELECT n FROM {numbers(100)}")
     load(rowferry, "T")
     source.execute("DELETE T WHERE id <= 50 AND id % 2 = 0")
 
+    assert [sync(rowferry, "T") for _ in range(2)] == [(0, 0, 0)] * 2
     assert "delete 25 of the 100 rows" in failed_sync(rowferry, "T")["error"]
     assert sync(rowferry, "T", "--allow-deletes") == (0, 0, 25)
 
     # More than the limit, but no tenth of the table.
     source.execute("DELETE T WHERE id > 93")
-    assert sync(rowferry, "T") == (0, 0, 7)
+    assert sync(rowferry, "T", "--full") == (0, 0, 7)
     assert ids(target, "t") == ids(source, "T")
 
 
@@ -124,7 +126,7 @@ def test_one_sync_follows_deletes_and_moves_through_three_generations(source, ta
     source.execute("UPDATE B SET c = 2 WHERE id = 2; DELETE A WHERE id = 1; DELETE C WHERE id = 1")
     source.execute("INSERT C VALUES (3, 1); INSERT B VALUES (3, 3); INSERT A VALUES (3, 3)")
 
-    assert failed_sync(rowferry, "C")["rows_deleted"] == 0
+    assert sync(rowferry, "C") == (0, 0, 0)
     assert ids(target, "b") == [1, 2]
     done(rowferry("sync", "--all"))
 

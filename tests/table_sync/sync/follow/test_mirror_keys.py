@@ -58,9 +58,9 @@ def test_every_kind_of_key_is_mirrored_across_the_edges_of_ranges(source, target
     done(rowferry("verify", "--all"))
 
 
-@pytest.mark.parametrize("column", ["varchar(9)", "citext"])
-def test_a_key_that_changes_its_case_or_trailing_spaces_is_replaced(
-    source, target, rowferry, monkeypatch, column
+@pytest.mark.parametrize(("column", "written"), [("varchar(9)", (3, 0, 3)), ("citext", (1, 2, 1))])
+def test_a_key_that_changes_its_case_or_trailing_spaces_gets_its_new_spelling(
+    source, target, rowferry, monkeypatch, column, written
 ):
     use_ranges_of(2, monkeypatch)
     source.execute("CREATE TABLE T (a varchar(9), b varchar(9), PRIMARY KEY (a, b))")
@@ -69,7 +69,7 @@ def test_a_key_that_changes_its_case_or_trailing_spaces_is_replaced(
     load(rowferry, "T")
     source.execute("UPDATE T SET a = UPPER(a) WHERE b IN ('c', 'z'); UPDATE T SET b = 'm ' WHERE a = 'm'")
 
-    assert sync(rowferry, "T") == (3, 0, 3)
+    assert sync(rowferry, "T") == written
 
     assert sorted(target.rows("SELECT a::text, b::text FROM t")) == sorted(source.rows("SELECT * FROM T"))
     assert sync(rowferry, "T") == (0, 0, 0)
@@ -80,10 +80,12 @@ def test_a_key_that_was_away_while_its_range_split_is_still_rowferrys_own(
 ):
     use_ranges_of(3, monkeypatch)
     use_limits(monkeypatch, deletes_without_asking=0)
-    source.execute("CREATE TABLE T (k varchar(9) PRIMARY KEY, v int); INSERT T VALUES ('b', 0), ('z', 0)")
+    source.execute(
+        "CREATE TABLE T (k varchar(9) PRIMARY KEY, v int); INSERT T VALUES ('b', 0), ('y', 0), ('z', 0)"
+    )
     load(rowferry, "T")
     source.execute(
-        f"DELETE T WHERE k = 'b'; INSERT T VALUES {', '.join(f'({k!r}, 0)' for k in 'acdefghijklm')}"
+        f"DELETE T WHERE k IN ('b', 'y'); INSERT T VALUES {', '.join(f'({k!r}, 0)' for k in 'acdefghijklm')}"
     )
     assert "--allow-deletes" in failed_sync(rowferry, "T")["error"]
     source.execute("INSERT T VALUES ('b', 1)")

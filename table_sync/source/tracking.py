@@ -1,0 +1,57 @@
+"""Reads SQL Server's Change Tracking, and words the statements that switch it on."""
+
+from typing import NamedTuple
+
+from table_sync.model.columns import SourceTable
+from table_sync.model.keys import Span
+from table_sync.source.changed_rows import keys_of
+from table_sync.source.errors import NotPermitted, SourceSaidNo
+from table_sync.source.expressions import quote, table_reference
+from table_sync.source.queries import Selection
+from table_sync.source.server import Session
+from table_sync.source.sql import Sql
+
+_VERSIONS = "SELECT CHANGE_TRACKING_MIN_VALID_VERSION(OBJECT_ID(?)), CHANGE_TRACKING_CURRENT_VERSION()"
+_SWITCHES = """
+SELECT USER_NAME(), (SELECT COUNT(*) FROM sys.change_tracking_databases WHERE database_id = DB_ID()),
+       (SELECT COUNT(*) FROM sys.change_tracking_tables WHERE object_id = OBJECT_ID(?))
+"""
+
+
+class Versions(NamedTuple):
+    # The changes since any version from this one on are all still listed.
+    oldest_valid: int
+    current: int
+
+
+def read_versions(session: Session, table: SourceTable) -> Versions | None:
+    """None where tracking is off, or the login may not read it."""
+    try:
+        [(oldest, current)] = session.rows(_VERSIONS, [table_reference(table.name)])
+    except (SourceSaidNo, NotPermitted):
+        return None
+    return None if oldest is None or current is None else Versions(oldest, current)
+
+
+def tracked_keys(selection: Selection, since: int, span: Span, limit: int) -> Sql:
+    """The keys inserted, updated or deleted after that version."""
+    # The version must be a plain scalar here: a cast parameter is a syntax error.
+    changes = f"CHANGETABLE(CHANGES {table_reference(selection.table.name)}, {int(since)}) AS t"
+    return keys_of(selection, changes, span, limit)
+
+
+def statements_to_track(session: Session, table: SourceTable) -> tuple[str, ...]:
+    """Whatever is still missing. Nothing on a server that has no Change Tracking."""
+    name = table_reference(table.name)
+    try:
+        session.rows(_VERSIONS, [name])
+        [(user, in_database, in_table)] = session.rows(_SWITCHES, [name])
+    except (SourceSaidNo, NotPermitted):
+        return ()
+    needed = {
+        f"ALTER DATABASE {quote(table.database)} SET CHANGE_TRACKING = ON "
+        "(CHANGE_RETENTION = 2 DAYS, AUTO_CLEANUP = ON);": not in_database,
+        f"ALTER TABLE {name} ENABLE CHANGE_TRACKING;": not in_table,
+        f"GRANT VIEW CHANGE TRACKING ON {name} TO {quote(user)};": user != "dbo",
+    }
+    return tuple(statement for statement, is_needed in needed.items() if is_needed)

@@ -1,0 +1,58 @@
+"""How much of the source's time a pass may spend on checks.
+
+All workers of a server share one budget. A worker that needs less than an equal part gets what it needs, and
+the others divide the rest. A pass that overdraws leaves a debt, which the next ones pay off by checking less.
+"""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+
+from table_sync.registry.key_ranges import Watch
+
+# Leaves room for the few statements that every pass sends.
+_SHARE_FOR_CHECKS = 0.9
+
+
+def fair_share(share: float, demands_of_others: Sequence[float]) -> float:
+    """The most that one worker may take. All are shares of one connection's time."""
+    left, sharers = share * _SHARE_FOR_CHECKS, len(demands_of_others) + 1
+    for demand in sorted(demands_of_others):
+        if demand >= left / sharers:
+            break
+        left, sharers = left - demand, sharers - 1
+    return left / sharers
+
+
+def credit(watch: Watch, share: float, interval_seconds: float, now: datetime) -> float:
+    """In seconds. It builds up with time, to what one interval earns."""
+    most = share * interval_seconds
+    if watch.credit_seconds is None or watch.credit_at is None:
+        return most
+    return min(most, watch.credit_seconds + share * max(0, (now - watch.credit_at).total_seconds()))
+
+
+@dataclass
+class Budget:
+    credit_seconds: float = 0
+    spent_seconds: float = 0
+    # A pass that someone started does a least amount of work, whatever is left.
+    is_binding: bool = False
+
+    @property
+    def left_seconds(self) -> float:
+        return self.credit_seconds - self.spent_seconds
+
+    @property
+    def is_overdrawn(self) -> bool:
+        return self.is_binding and self.left_seconds <= 0
+
+    @contextmanager
+    def spending(self) -> Iterator[None]:
+        start = time.monotonic()
+        try:
+            yield
+        finally:
+            self.spent_seconds += time.monotonic() - start

@@ -1,0 +1,77 @@
+"""Makes room for rows that trade unique values.
+
+Postgres checks a unique index row by row, so such rows first get spare values. No one else sees those,
+because the real ones follow in the same transaction.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from table_sync.model.columns import Family, TargetColumn
+from table_sync.target.connection import Cursor
+from table_sync.target.ddl import quote
+from table_sync.target.together.changes import CHANGED, KIND, PLACE, REPLACED, Coming, listed
+
+# The columns of each unique index, also those that only its expressions name.
+_UNIQUE_COLUMNS = """
+SELECT ARRAY(
+    SELECT attname::text FROM pg_attribute WHERE attrelid = indrelid AND attnum > 0 AND (
+        attnum = ANY((indkey::int2[])[0 : indnkeyatts - 1]) OR indexprs IS NOT NULL AND attnum IN (
+            SELECT refobjsubid FROM pg_depend
+            WHERE classid = 'pg_class'::regclass AND objid = indexrelid AND refobjid = indrelid))
+    ORDER BY attnum DESC)
+FROM pg_index WHERE indrelid = %s AND indisunique AND indimmediate
+"""
+
+
+def unique_columns(cursor: Cursor, coming: Coming) -> list[Sequence[str]]:
+    """Without the key's own index, in which no row moves."""
+    found = cursor.execute(_UNIQUE_COLUMNS, [coming.plan.target.oid]).fetchall()
+    return [names for (names,) in found if names and not set(coming.plan.target_key) <= set(names)]
+
+
+def ways_to_park(coming: Coming, names: Sequence[str]) -> Iterator[str]:
+    """Statements of which any one that Postgres accepts frees the old values."""
+    plan = coming.plan
+    columns = [pair.target for pair in plan.pairs if pair.target.name in names and pair not in plan.key]
+    for column in columns:
+        for spare in _spare_values(coming, column):
+            yield (
+                f"UPDATE {coming.table} t SET {quote(column.name)} = {spare} FROM {coming.name} x "
+                f"WHERE {_is_moving(coming, names)}"
+            )
+
+
+def replace_instead(coming: Coming, names: Sequence[str]) -> str:
+    return f"UPDATE {coming.name} x SET {KIND} = {REPLACED} FROM {coming.table} t WHERE {_is_moving(coming, names)}"
+
+
+def _is_moving(coming: Coming, names: Sequence[str]) -> str:
+    differs = f"ROW({listed(names, 't')}) IS DISTINCT FROM ROW({listed(names, 'x')})"
+    return f"x.{KIND} = {CHANGED} AND {coming.same_key('x', 't')} AND {differs}"
+
+
+def _spare_values(coming: Coming, column: TargetColumn) -> Iterator[str]:
+    """Several, because a check may refuse some."""
+    name, step = quote(column.name), f"(x.{PLACE} + 1)"
+    both = f"(SELECT {{0}}({name}) AS v FROM {coming.table} UNION ALL SELECT {{0}}({name}) FROM {coming.name}) AS b"
+    highest, lowest = (f"(SELECT {end}(v) FROM {both.replace('{0}', end)})" for end in ("max", "min"))
+    noise = "md5(CAST(gen_random_uuid() AS text))"
+    if column.nullable:
+        yield "NULL"
+    match column.family:
+        case Family.INTEGER | Family.DECIMAL | Family.FLOAT:
+            yield from (f"{highest} + {step}", f"{lowest} - {step}")
+        case Family.DATE | Family.TIMESTAMP | Family.INSTANT:
+            yield from (f"{highest} + {step} * interval '1 day'", f"{lowest} - {step} * interval '1 day'")
+        case Family.TIME:
+            yield f"{highest} + {step} * interval '1 second'"
+        case Family.UUID:
+            yield "gen_random_uuid()"
+        case Family.BINARY:
+            yield f"decode({noise}, 'hex')"
+        case Family.TEXT:
+            yield from (f"left({noise}, 8) || t.{name}", f"left({noise}, greatest(1, length(t.{name})))")
+            yield from (
+                f"chr(96 + {step}) || substr(t.{name}, 2)",
+                f"chr(32 + {step}) || substr(t.{name}, 2)",
+            )
