@@ -68,10 +68,13 @@ class Settings(BaseModel):
             raise Refused(f"Can't create {self.home}: {error.strerror}. Set ROWFERRY_HOME.") from error
         return self.home
 
-    def databases(self) -> "Databases":
-        """Connects to nothing yet. Refuses when the target's URL is missing or malformed."""
+    def databases(self, *, needs_target: bool = True) -> "Databases":
+        """Connects to nothing yet. Refuses when the target's URL is needed, and missing or malformed."""
         from table_sync.planning.databases import Databases
+        from table_sync.target.url import parse_target_url
 
+        if needs_target:
+            parse_target_url(_revealed(self.target_url))
         return Databases(
             source_url=_revealed(self.source_url),
             target_url=_revealed(self.target_url),

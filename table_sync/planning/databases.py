@@ -1,32 +1,23 @@
 """The servers on both sides, and the settings that every pass shares."""
 
 import threading
-import time
-import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
 
-from table_sync.model.connecting import NoFreeConnection
 from table_sync.model.errors import Refused
 from table_sync.model.limits import Limits
 from table_sync.model.servers import url_setting
 from table_sync.planning.login_pause import LoginPause
+from table_sync.planning.target_server import CONNECTIONS_FOR_SHORT_WORK, TargetServer
 from table_sync.source.url import parse_source_url
-from table_sync.target.connection import open_target
-from table_sync.target.seats import Seats
-from table_sync.target.url import parse_target_url
 
 if TYPE_CHECKING:
     from table_sync.source.server import SourceServer
-
-# Long work leaves these free, so heartbeats, the schedule and the console never wait for it to end.
-_CONNECTIONS_FOR_SHORT_WORK = 3
-_POLL_SECONDS = 0.05
 
 
 class Databases:
@@ -51,16 +42,11 @@ class Databases:
         shared_folder: Path | None = None,
     ) -> None:
         """Processes with the same `shared_folder` share `max_connections`, and the pause after a refused login."""
-        url = parse_target_url(target_url)
-        name = f"{zlib.crc32(f'{url.username} {url.host} {url.port} {url.database}'.encode(errors='replace')):08x}"
-        self.most_working_connections = max_connections - _CONNECTIONS_FOR_SHORT_WORK
-        self._working_seats = Seats(shared_folder, f"{name}.working", self.most_working_connections)
-        self._thread = threading.local()
+        self.most_working_connections = max_connections - CONNECTIONS_FOR_SHORT_WORK
         self._target_url = target_url
+        self._new_target = partial(TargetServer, target_url, max_connections, shared_folder)
+        self._target: TargetServer | None = None
         self._pause = partial(LoginPause, shared_folder)
-        self.target = open_target(
-            target_url, Seats(shared_folder, name, max_connections), self._pause(target_url).logging_in
-        )
         self.source_share = source_share
         self.source_timezone = source_timezone
         self.webhook_url = webhook_url
@@ -72,11 +58,14 @@ class Databases:
         self._sources: dict[str, SourceServer] = {}
         self._lock = threading.Lock()
 
-    @contextmanager
-    def working_connection(self, *, waits: bool = True) -> Iterator[sa.Connection]:
+    @property
+    def target(self) -> sa.Engine:
+        """For short work. Refuses when the target's URL is missing or malformed."""
+        return self._target_server().engine
+
+    def working_connection(self, *, waits: bool = True) -> AbstractContextManager[sa.Connection]:
         """A connection to the target for long work. Waits for a free one, or else raises `NoFreeConnection`."""
-        with self._working_seat(waits), self.target.connect() as connection:
-            yield connection
+        return self._target_server().working_connection(waits)
 
     def end_login_pauses(self) -> None:
         """Lets a login that was just refused be tried again at once."""
@@ -108,11 +97,8 @@ class Databases:
 
     def database_of(self, server: str) -> str | None:
         """The database that the server's URL names, if there is such a URL."""
-        return (
-            parse_source_url(self._source_url(server), url_setting(server)).database
-            if server or "" in self._source_urls
-            else None
-        )
+        url = self._source_url(server)
+        return parse_source_url(url, url_setting(server)).database if url else None
 
     @property
     def default_database(self) -> str | None:
@@ -124,26 +110,15 @@ class Databases:
             parse_source_url(self._source_url(server), url_setting(server))
 
     def close(self) -> None:
-        self.target.dispose()
+        if self._target is not None:
+            self._target.engine.dispose()
         for source in self._sources.values():
             source.close()
 
-    @contextmanager
-    def _working_seat(self, waits: bool) -> Iterator[None]:
-        # A thread that waited while it held a seat could wait for ever.
-        if getattr(self._thread, "is_seated", False):
-            yield
-            return
-        while (seat := self._working_seats.take()) is None:
-            if not waits:
-                raise NoFreeConnection("Every connection that ROWFERRY_MAX_CONNECTIONS allows is at work.")
-            time.sleep(_POLL_SECONDS)
-        self._thread.is_seated = True
-        try:
-            yield
-        finally:
-            self._thread.is_seated = False
-            seat.give_back()
+    def _target_server(self) -> TargetServer:
+        with self._lock:
+            self._target = self._target or self._new_target()
+            return self._target
 
     def _source_url(self, server: str) -> str | None:
         if server and server not in self._source_urls:

@@ -27,11 +27,12 @@ class Seats:
     name: str = ""
     count: int = 0
 
-    def take(self) -> Seat | None:
-        """None when all are taken."""
+    def take(self, leaving: int = 0) -> Seat | None:
+        """None when all are taken. The first `leaving` seats are not tried."""
         if self.folder is None:
             return Seat(None)
-        attempts = (self._lock(str(number), fcntl.LOCK_EX | fcntl.LOCK_NB) for number in range(self.count))
+        numbers = reversed(range(leaving, self.count))
+        attempts = (self._lock(str(number), fcntl.LOCK_EX | fcntl.LOCK_NB) for number in numbers)
         return next(filter(None, attempts), None)
 
     @contextmanager

@@ -19,7 +19,13 @@ from table_sync.registry.workers import list_workers
 from table_sync.source.catalog import server_version
 from table_sync.source.hidden import read_hidden
 from table_sync.target import catalog
+from table_sync.target.letter_case import folds_all_letters
 from table_sync.workers.fitness import refuse_unwritable
+
+_ASCII_ONLY = (
+    " This database knows upper and lower case only for A to Z, so text that ignores case in SQL Server will "
+    "mind it in letters such as É. A database in UTF8 with an LC_CTYPE other than C knows all."
+)
 
 
 class Check(Report):
@@ -84,7 +90,8 @@ def check_target(engine: sa.Engine) -> str:
     require_writable(engine)
     with engine.connect() as connection:
         role = catalog.read_role(connection)
-    return f"Connected to Postgres {role.server_version} as {role.name}."
+        warning = "" if folds_all_letters(connection) else _ASCII_ONLY
+    return f"Connected to Postgres {role.server_version} as {role.name}.{warning}"
 
 
 def check_rights(engine: sa.Engine) -> str:

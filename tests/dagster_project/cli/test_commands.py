@@ -11,6 +11,7 @@ import pytest
 from table_sync.model.errors import Refused
 from table_sync.model.written import parse_interval
 from table_sync.registry.leases import leased
+from tests.databases import unique_name
 from tests.logins import login_with
 from tests.table_sync.moving import done
 
@@ -151,6 +152,15 @@ def test_doctor_says_what_the_login_may_not_see_and_its_grant_mends_that(
         assert "in the schema sales" in failed["detail"]
         source.execute(failed["detail"].partition("run: ")[2])
         done(rowferry("doctor"))
+
+
+def test_doctor_warns_of_a_database_that_knows_case_only_in_ascii(target, rowferry, monkeypatch):
+    name = unique_name("plain")
+    target.execute(f"CREATE DATABASE {name} TEMPLATE template0 ENCODING 'UTF8' LOCALE 'C'")
+    assert "only for A to Z" not in rowferry("doctor").out
+    monkeypatch.setenv("ROWFERRY_TARGET_URL", target.postgres.url(name))
+    assert "only for A to Z" in rowferry("doctor").out
+    target.postgres.drop_database(name)
 
 
 def test_a_refused_source_login_is_not_tried_again_at_once(orders, source, rowferry, monkeypatch):

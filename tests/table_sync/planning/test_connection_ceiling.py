@@ -71,6 +71,15 @@ def test_long_work_leaves_connections_for_short_work(installation):
         assert connection.scalar(ONE) == 1
 
 
+def test_further_lanes_leave_a_connection_for_another_pass(installation):
+    load, lane, other = installation(), installation(), installation()
+    with load.working_connection():
+        with pytest.raises(NoFreeConnection), lane.working_connection(waits=False):
+            pass
+        with other.working_connection() as connection:
+            assert connection.scalar(ONE) == 1
+
+
 def test_a_process_gives_up_idle_connections_that_another_wants(installation, pooler):
     idle, other = installation(), installation()
     for databases in (idle, other):
