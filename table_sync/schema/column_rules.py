@@ -1,6 +1,7 @@
 """What SQL Server does by itself when a row is written: defaults, checks, computed columns and numbers. Pure."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 from table_sync.model.columns import Family, SourceColumn
@@ -80,7 +81,9 @@ def _computed(site: Site, home: Home, computed: Computed) -> Work:
     if (held := home.held(column.name)) and held.is_generated:
         return Work()
     definition = readable(site.design, computed.definition)
-    value = translate_value(definition, column, home.columns, site.surroundings(home.settings))
+    # One that reads the clock is refused in any zone.
+    surroundings = replace(site.surroundings(home.settings), zone="UTC")
+    value = translate_value(definition, column, home.columns, surroundings)
     if not value.is_immutable:
         raise Untranslatable("Its value changes while the row doesn't, so it belongs in a view.")
     type_name = home.stored[column.source][1]

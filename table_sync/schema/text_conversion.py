@@ -109,12 +109,15 @@ def text_reports(
         if facts.citext is None:
             yield change.now(
                 "by_hand",
-                "Its text minds case, because rowferry's role can't install or use citext. It needs CREATE on the "
-                "database and on the schema public.",
-                by_statement(
-                    "To allow that", "GRANT CREATE ON SCHEMA public TO " + ddl.quote(facts.role) + ";"
-                ),
+                "Its text minds case, because rowferry's role can't install or use citext.",
+                by_statement("To let it", facts.grants),
                 by_setting("To keep it so", "text", "exact"),
+            )
+        elif not facts.folds_all_letters and home.name not in failures:
+            yield change.now(
+                "by_hand",
+                "Only the letters A to Z ignore case, because the target database's LC_CTYPE is C. For the others, "
+                "move into a database with another, such as C.UTF-8.",
             )
         elif home.name in failures:
             yield change.now("failed", f"Its text still minds case. {failures[home.name]}")

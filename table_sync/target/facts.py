@@ -9,7 +9,7 @@ from table_sync.target.ddl import NewColumn, literal, quote
 
 # Supabase's REST API answers as anon and authenticated, and Supabase keeps extensions in a schema of their own.
 _FACTS = """
-SELECT current_user, current_setting('server_version_num')::int / 10000,
+SELECT current_user, current_database(), current_setting('server_version_num')::int / 10000,
        ARRAY(SELECT rolname::text FROM pg_roles WHERE rolname IN ('anon', 'authenticated') ORDER BY 1),
        ARRAY(SELECT nspname::text FROM pg_namespace),
        home.nspname, home.nspname = ANY (current_schemas(false)), citext.oid IS NOT NULL,
@@ -17,7 +17,9 @@ SELECT current_user, current_setting('server_version_num')::int / 10000,
        has_schema_privilege(home.oid, 'USAGE'),
        has_schema_privilege(to_regnamespace('public'), 'CREATE') AND (citext.oid IS NOT NULL
            OR has_database_privilege(current_database(), 'CREATE')
-           AND EXISTS (SELECT FROM pg_available_extensions WHERE name = 'citext'))
+           AND EXISTS (SELECT FROM pg_available_extensions WHERE name = 'citext')),
+       (SELECT datctype NOT IN ('C', 'POSIX') OR to_jsonb(d) ->> 'datlocprovider' = 'i'
+               OR to_jsonb(d) ->> 'datlocale' <> 'C' FROM pg_database d WHERE datname = current_database()) IS TRUE
 FROM (SELECT) AS one
 LEFT JOIN pg_extension ON extname = 'citext'
 LEFT JOIN pg_type citext ON typname = 'citext' AND typnamespace = extnamespace
@@ -51,6 +53,7 @@ _FIRST_WITH_RETURN = 14
 @dataclass(frozen=True)
 class TargetFacts:
     role: str
+    database: str
     version: int
     api_roles: list[str]
     schemas: list[str]
@@ -61,6 +64,8 @@ class TargetFacts:
     has_operators: bool
     may_use: bool
     may_install: bool
+    # False under the locale C, where only A to Z have another case.
+    folds_all_letters: bool
 
     @property
     def citext(self) -> str | None:
@@ -69,6 +74,16 @@ class TargetFacts:
         if not (may_have and self.may_use and self.home):
             return None
         return "citext" if self.home == "public" and self.is_on_path else f"{quote(self.home)}.citext"
+
+    @property
+    def grants(self) -> str:
+        """Let rowferry's role install and use citext."""
+        rights = {
+            f"CREATE ON DATABASE {quote(self.database)}": not self.has_extension,
+            "CREATE ON SCHEMA public": True,
+            f"USAGE ON SCHEMA {quote(self.home or 'public')}": not self.may_use,
+        }
+        return " ".join(f"GRANT {right} TO {quote(self.role)};" for right, is_needed in rights.items() if is_needed)
 
     def statements_for(self, columns: Iterable[NewColumn]) -> list[str]:
         return self.citext_statements() if any(column.type == self.citext for column in columns) else []

@@ -21,7 +21,7 @@ SELECT n.nspname, c.relname, c.relkind, obj_description(c.oid, 'pg_class') IS NO
             indisunique, coalesce(to_jsonb(i) -> 'indnullsnotdistinct', 'false'),
             indisvalid AND indpred IS NULL AND indexprs IS NULL))
         FROM pg_index i WHERE indrelid = c.oid),
-       c.oid::regclass::text, seqstart, seqincrement
+       format('%I.%I', n.nspname, c.relname), seqstart, seqincrement
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace LEFT JOIN pg_sequence ON seqrelid = c.oid
 WHERE n.nspname NOT IN ('rowferry', 'information_schema') AND n.nspname !~ '^pg_'
 """
@@ -50,7 +50,7 @@ class Inventory:
     constraints: dict[TableName, list[str]] = field(default_factory=lambda: defaultdict(list))
     indexes: dict[TableName, list[HeldIndex]] = field(default_factory=lambda: defaultdict(list))
     foreign_keys: list[ForeignKey] = field(default_factory=list)
-    # Each sequence's start and step, by its name as Postgres prints it.
+    # Each sequence's start and step, by its name with its schema.
     numberings: dict[str, tuple[int, int]] = field(default_factory=dict)
 
 

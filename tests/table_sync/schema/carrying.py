@@ -25,6 +25,11 @@ def add_constraints(rowferry, *options, code=0):
     return {(each["kind"], each["name"].lower().removeprefix("dbo.")): each for each in outcome.json["objects"]}
 
 
+def statement_in(found):
+    """The statement that the reason ends with."""
+    return re.search(r"(GRANT|ALTER TABLE) .*", found["reason"])[0]
+
+
 def states(objects, kind):
     return {name: each["state"] for (its_kind, name), each in objects.items() if its_kind == kind}
 

@@ -13,6 +13,7 @@ from tests.table_sync.schema.carrying import (
     differences,
     in_target,
     load_all,
+    statement_in,
     states,
 )
 
@@ -174,7 +175,7 @@ def test_definitions_that_the_login_cannot_read_are_listed_with_the_grant(source
 
         assert target.rows("SELECT * FROM t") == [(1, 1, 2)]
         assert [each["state"] for each in objects.values()] == ["by_hand"] * 4
-        [grant] = {each["remedies"][0]["statement"] for each in objects.values()}
+        [grant] = {statement_in(each) for each in objects.values()}
         assert grant in rowferry("add-constraints", "--all").err
         source.execute(grant)
         assert all(each["carried"] for each in add_constraints(rowferry).values())

@@ -3,6 +3,7 @@
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
+import psycopg
 import pytest
 
 from tests.table_sync.moving import done, failed_sync, found, load, sync
@@ -51,7 +52,9 @@ def test_a_created_table_follows_new_and_wider_columns_and_keeps_dropped_ones(
         (4, "much more", 5_000_000_000, None, 5),
         (5, None, 5, None, 5),
     ]
-    assert (types_of(target)["name"], types_of(target)["n"]) == ("character varying(9)", "bigint")
+    assert (types_of(target)["name"], types_of(target)["n"]) == ("citext", "bigint")
+    with pytest.raises(psycopg.errors.CheckViolation):
+        target.execute("UPDATE t SET name = 'ten letters'")
 
     alter(source, "ADD old bigint NOT NULL DEFAULT 6000000000")
     assert sync(rowferry, "T") == (0, 4, 0)

@@ -2,7 +2,7 @@
 
 from tests.logins import login_with
 from tests.table_sync.moving import done
-from tests.table_sync.schema.carrying import REFUSED, add_constraints, in_target, load_all, states
+from tests.table_sync.schema.carrying import REFUSED, add_constraints, in_target, load_all, statement_in, states
 
 FAMILY = """
 CREATE TABLE Parents (Id int PRIMARY KEY)
@@ -53,7 +53,7 @@ def test_the_users_own_key_that_is_not_valid_stays_as_it_is(source, target, rowf
     key = add_constraints(rowferry, "Children")["foreign_key", "children.belongs"]
 
     assert (key["state"], target.rows(KEYS)) == ("by_hand", [("mine", False)])
-    target.execute(key["remedies"][0]["statement"])
+    target.execute(statement_in(key))
     assert states(add_constraints(rowferry, "Children"), "foreign_key") == {"children.belongs": "done"}
 
 

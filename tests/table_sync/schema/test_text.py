@@ -6,7 +6,7 @@ import pytest
 from tests.databases import unique_name
 from tests.samples import numbers
 from tests.table_sync.moving import done, found, sync
-from tests.table_sync.schema.carrying import REFUSED, add_constraints, cut_over, in_target, load_all, states
+from tests.table_sync.schema.carrying import REFUSED, add_constraints, cut_over, in_target, load_all, statement_in, states
 
 SHOP = f"""
 CREATE TABLE Countries (Code char(4) PRIMARY KEY, Name nvarchar(20) NOT NULL UNIQUE)
@@ -120,7 +120,7 @@ def test_a_role_that_cannot_install_citext_still_copies_and_is_told(source, targ
     text = add_constraints(rowferry)["text", "t"]
 
     assert (text["state"], target.rows("SELECT name, name = 'ann' FROM t")) == ("by_hand", [("Ann", False)])
-    target.execute(text["remedies"][0]["statement"])
+    target.execute(statement_in(text))
     assert add_constraints(rowferry)["text", "t"]["state"] == "done"
     assert target.rows("SELECT name = 'ann' FROM t") == [(True,)]
 

@@ -36,14 +36,16 @@ TYPES = {
     "smallmoney": ("numeric(10,4)", quoted("-214748.3648", "214748.3647")),
     "real": ("real", quoted("0.1", "3.4028235e+38", "-1.1754944e-38")),
     "float": ("double precision", quoted("0.30000000000000004", "1.7976931348623157e+308", "-2.3e-308")),
-    "char(4)": ("character varying(4)", {"'é'": "é   ", "''": "    "}),
-    "varchar(5)": ("character varying(5)", quoted("€é ß ", "€€€€€", "")),
-    "nchar(3)": ("character varying(3)", {"N'日本'": "日本 "}),
-    "nvarchar(7)": ("character varying(7)", {"N'ok 👍🏼'": "ok 👍🏼"}),
-    "varchar(max)": ("text", quoted("é€ ", "")),
-    "nvarchar(max)": ("text", same("👍🏼 ", "", form="N'{}'")),
-    "text": ("text", quoted("old é ", "")),
-    "ntext": ("text", same("古い ", "", form="N'{}'")),
+    "char(4)": ("citext", {"'é'": "é", "' a'": " a", "''": ""}),
+    "varchar(5)": ("citext", quoted("€é ß ", "€€€€€", "")),
+    "nchar(3)": ("citext", {"N'日本'": "日本"}),
+    "nvarchar(7)": ("citext", {"N'ok 👍🏼'": "ok 👍🏼"}),
+    "varchar(max)": ("citext", quoted("é€ ", "")),
+    "nvarchar(max)": ("citext", same("👍🏼 ", "", form="N'{}'")),
+    "text": ("citext", quoted("old é ", "")),
+    "ntext": ("citext", same("古い ", "", form="N'{}'")),
+    "varchar(5) COLLATE Latin1_General_CS_AS": ("character varying(5)", quoted("€é ß ", "")),
+    "nvarchar(max) COLLATE Latin1_General_CS_AS": ("text", same("👍🏼 ", form="N'{}'")),
     "date": ("date", quoted("0001-01-01", "0099-12-31", "1582-10-10", "9999-12-31")),
     "time": ("time without time zone", {"'00:00'": "00:00:00", "'23:59:59.9999999'": "23:59:59.999999"}),
     "time(3)": ("time without time zone", quoted("12:34:56.789")),
@@ -80,7 +82,7 @@ TYPES = {
 
 def declared_types(target, table):
     query = "SELECT format_type(atttypid, atttypmod) FROM pg_attribute WHERE attrelid = %s::regclass AND attnum > 1"
-    return [name for (name,) in target.rows(f"{query} ORDER BY attnum", [table])]
+    return [name for (name,) in target.rows(f"{query} AND attname !~ '_(ns|offset)$' ORDER BY attnum", [table])]
 
 
 def test_every_type_arrives_exactly_at_its_limits(source, target, rowferry):
