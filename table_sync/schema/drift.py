@@ -63,15 +63,6 @@ def find_drift(
     return drift
 
 
-def statements_to_follow(
-    settings: WorkerSettings, before: Sequence[SourceColumn], source: SourceTable, target: TargetTable
-) -> list[str]:
-    drift = find_drift(settings, before, source, target)
-    added = [ddl.add_columns(target.name, {name: created_type(c)}) for c, name in drift.lacking.items()]
-    widened = [statement for pair in drift.widened for statement in retyping(target, pair)]
-    return added + widened + drift.loosening if settings.target_created else []
-
-
 def is_narrow(settings: WorkerSettings, pair: Pair) -> bool:
     return not chosen_type(settings, pair.source) and not holds_every_value(pair.source, pair.target)
 

@@ -10,11 +10,19 @@ from tests.table_sync.schema.carrying import REFUSED, add_constraints, cut_over,
 
 SHOP = f"""
 CREATE TABLE Countries (Code char(4) PRIMARY KEY, Name nvarchar(20) NOT NULL UNIQUE)
-CREATE TABLE Cities (Id int PRIMARY KEY, Country char(4) REFERENCES Countries, Size tinyint)
+CREATE TABLE Cities (Id int PRIMARY KEY, Size tinyint, Country char(4),
+    CONSTRAINT Lies FOREIGN KEY (Country) REFERENCES Countries (Code))
 INSERT Countries VALUES ('DE', 'Germany'), ('FR', 'France')
 INSERT Countries SELECT CAST(n AS varchar(4)), CONCAT('Land ', n) FROM {numbers(300)}
-INSERT Cities VALUES (1, 'de', 3), (2, 'FR', 4)
+INSERT Cities VALUES (1, 3, 'DE'), (2, 4, 'FR')
 """
+
+
+def make_shop(source):
+    source.execute(SHOP)
+    # The stand-in's own foreign keys mind case.
+    if not source.is_stand_in:
+        source.execute("UPDATE Cities SET Country = 'de' WHERE Id = 1")
 
 
 def assert_text_ignores_case(target):
@@ -38,7 +46,7 @@ def plan_for(target, type_name):
 
 
 def test_text_ignores_case_and_padding_for_literals_and_typed_parameters(source, target, rowferry):
-    source.execute(SHOP)
+    make_shop(source)
     load_all(rowferry, source)
 
     assert states(add_constraints(rowferry), "foreign_key").popitem()[1] == "done"
@@ -50,7 +58,7 @@ def test_text_ignores_case_and_padding_for_literals_and_typed_parameters(source,
     for row in ("'de', 'Other'", "'XX', 'GERMANY'", "'XXXXX', 'Too long'"):
         assert in_target(target, f"INSERT INTO countries VALUES ({row})") == REFUSED, row
     cut_over(rowferry)
-    target.execute("INSERT INTO cities VALUES (3, 'fr  ')")
+    target.execute("INSERT INTO cities VALUES (3, 1, 'fr  ')")
     assert target.rows("SELECT id FROM cities WHERE country = 'Fr' ORDER BY id") == [(2,), (3,)]
 
 
@@ -69,7 +77,7 @@ def test_exact_text_is_plain_and_a_collation_that_minds_case_still_does(source, 
 
 
 def test_tables_with_plain_text_as_the_first_release_made_them_are_converted(source, target, rowferry):
-    source.execute(SHOP)
+    make_shop(source)
     load_all(rowferry, source, "--text", "exact")
     target.execute(
         "ALTER TABLE cities DROP CONSTRAINT size_is_tinyint, ADD CONSTRAINT cities_country_countries_fkey "
@@ -95,7 +103,7 @@ def test_citext_in_a_schema_of_its_own_works_as_well(source, target, rowferry, i
         target.close()
     else:
         target.execute("CREATE EXTENSION citext SCHEMA extensions")
-    source.execute(SHOP)
+    make_shop(source)
     source.execute("CREATE VIEW Loud AS SELECT UPPER(Name) AS Name FROM Countries WHERE Code = 'de'")
     load_all(rowferry, source)
 
@@ -126,10 +134,11 @@ def test_a_role_that_cannot_install_citext_still_copies_and_is_told(source, targ
 
 
 def test_a_key_that_changes_only_in_case_is_followed_with_its_children_in_place(source, target, rowferry):
-    source.execute(SHOP)
+    make_shop(source)
     load_all(rowferry, source)
     add_constraints(rowferry)
 
+    source.execute("ALTER TABLE Cities DROP CONSTRAINT Lies")
     source.execute("UPDATE Countries SET Code = 'De' WHERE Code = 'DE'")
     sync(rowferry, "Countries")
 
