@@ -83,7 +83,9 @@ class TargetFacts:
             "CREATE ON SCHEMA public": True,
             f"USAGE ON SCHEMA {quote(self.home or 'public')}": not self.may_use,
         }
-        return " ".join(f"GRANT {right} TO {quote(self.role)};" for right, is_needed in rights.items() if is_needed)
+        return " ".join(
+            f"GRANT {right} TO {quote(self.role)};" for right, is_needed in rights.items() if is_needed
+        )
 
     def statements_for(self, columns: Iterable[NewColumn]) -> list[str]:
         return self.citext_statements() if any(column.type == self.citext for column in columns) else []

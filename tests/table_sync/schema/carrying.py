@@ -22,12 +22,14 @@ def add_constraints(rowferry, *options, code=0):
     """Each object by its name without the schema, in lower case, which is how Babelfish lists some."""
     outcome = rowferry("add-constraints", *(options or ["--all"]), "--json")
     assert outcome.code == code, outcome.out + outcome.err
-    return {(each["kind"], each["name"].lower().removeprefix("dbo.")): each for each in outcome.json["objects"]}
+    return {
+        (each["kind"], each["name"].lower().removeprefix("dbo.")): each for each in outcome.json["objects"]
+    }
 
 
 def statement_in(found):
     """The statement that the reason ends with."""
-    return re.search(r"(GRANT|ALTER TABLE) .*", found["reason"])[0]
+    return re.search(r"(GRANT|ALTER TABLE) .*;", found["reason"])[0]
 
 
 def states(objects, kind):
@@ -67,6 +69,12 @@ def differences(source, target, statements):
 
 def _plain(rows):
     def plain(value):
-        return float(f"{value:.6g}") if isinstance(value, float) else +value if isinstance(value, Decimal) else value
+        return (
+            float(f"{value:.6g}")
+            if isinstance(value, float)
+            else +value
+            if isinstance(value, Decimal)
+            else value
+        )
 
     return sorted((tuple(map(plain, row)) for row in rows), key=lambda row: [(v is None, v) for v in row])

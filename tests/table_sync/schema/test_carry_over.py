@@ -65,8 +65,17 @@ def test_writes_after_the_cutover_do_what_they_did_in_the_source(source, target,
         "UPDATE [Refunds] SET [Code] = 'X' WHERE [Id] = -1",
     ]
     assert differences(source, target, [*accepted, *refused]) == {}
-    assert target.rows("SELECT id, receipt, total FROM tickets ORDER BY id") == [(1000, 100, 22), (1010, 105, 0), (1030, 115, 8)]
-    assert target.rows("SELECT id FROM refunds UNION SELECT id FROM unused ORDER BY 1") == [(-5,), (-3,), (-1,), (500,)]
+    assert target.rows("SELECT id, receipt, total FROM tickets ORDER BY id") == [
+        (1000, 100, 22),
+        (1010, 105, 0),
+        (1030, 115, 8),
+    ]
+    assert target.rows("SELECT id FROM refunds UNION SELECT id FROM unused ORDER BY 1") == [
+        (-5,),
+        (-3,),
+        (-1,),
+        (500,),
+    ]
     for statement in [*refused, "UPDATE tickets SET deck = 256", "UPDATE tickets SET total = 99"]:
         assert in_target(target, statement) == REFUSED, statement
     assert target.value("SELECT col_description('tickets'::regclass, 8)") == "In €; it's net"
@@ -93,7 +102,9 @@ def test_what_would_fight_the_sync_comes_with_the_seal_and_goes_with_its_undo(so
     cut_over(rowferry)
     with target.connect() as application:
         seen = [application.execute(versions).fetchone()[0]]
-        for write in ("UPDATE tickets SET seat = 7 WHERE id = 1000",) * 2 + ("INSERT INTO tickets DEFAULT VALUES",):
+        for write in ("UPDATE tickets SET seat = 7 WHERE id = 1000",) * 2 + (
+            "INSERT INTO tickets DEFAULT VALUES",
+        ):
             seen.append(application.execute(f"{write} RETURNING version").fetchone()[0])
         application.rollback()
     assert seen == sorted(set(seen))
@@ -123,7 +134,10 @@ def test_what_fails_its_proof_is_not_installed_and_stops_no_row(source, target, 
     assert "other values than the source's, as at key 2." in objects["computed", "t.twice"]["reason"]
     assert "lacks 1 of the source's rows, and gives 1 others" in objects["view", "bs"]["reason"]
     assert "reads the view dbo.Bs" in objects["view", "allbs"]["reason"]
-    assert target.rows("SELECT conname FROM pg_constraint WHERE conrelid = 't'::regclass AND contype = 'c'") == []
+    assert (
+        target.rows("SELECT conname FROM pg_constraint WHERE conrelid = 't'::regclass AND contype = 'c'")
+        == []
+    )
     assert target.rows("SELECT viewname FROM pg_views WHERE schemaname = 'public'") == []
     source.execute("INSERT T (Id, A, B) VALUES (3, 3, 3)")
     assert sync(rowferry, "T") == (1, 0, 0)
@@ -163,8 +177,12 @@ def test_what_the_source_drops_or_changes_is_taken_back_and_the_users_own_stays(
     assert [in_target(target, f"INSERT INTO t VALUES ({row})") for row in ("4, 100", "0, 1")] == [REFUSED] * 2
 
 
-def test_definitions_that_the_login_cannot_read_are_listed_with_the_grant(source, target, rowferry, monkeypatch):
-    source.execute("CREATE TABLE T (Id int PRIMARY KEY, A int DEFAULT 1 CONSTRAINT Positive CHECK (A > 0), B AS A + 1)")
+def test_definitions_that_the_login_cannot_read_are_listed_with_the_grant(
+    source, target, rowferry, monkeypatch
+):
+    source.execute(
+        "CREATE TABLE T (Id int PRIMARY KEY, A int DEFAULT 1 CONSTRAINT Positive CHECK (A > 0), B AS A + 1)"
+    )
     source.execute("INSERT T (Id) VALUES (1)")
     source.execute("CREATE VIEW V AS SELECT A FROM T")
     with login_with(source, "ALTER ROLE db_datareader ADD MEMBER {}") as url:

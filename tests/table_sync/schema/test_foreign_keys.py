@@ -2,7 +2,14 @@
 
 from tests.logins import login_with
 from tests.table_sync.moving import done
-from tests.table_sync.schema.carrying import REFUSED, add_constraints, in_target, load_all, statement_in, states
+from tests.table_sync.schema.carrying import (
+    REFUSED,
+    add_constraints,
+    in_target,
+    load_all,
+    statement_in,
+    states,
+)
 
 FAMILY = """
 CREATE TABLE Parents (Id int PRIMARY KEY)
@@ -10,7 +17,9 @@ CREATE TABLE Children (Id int PRIMARY KEY, ParentId int, CONSTRAINT Belongs FORE
 INSERT Parents VALUES (1), (2), (3)
 INSERT Children VALUES (10, 1), (20, 2), (30, NULL)
 """
-KEYS = "SELECT conname, convalidated FROM pg_constraint WHERE contype = 'f' AND conrelid = 'children'::regclass"
+KEYS = (
+    "SELECT conname, convalidated FROM pg_constraint WHERE contype = 'f' AND conrelid = 'children'::regclass"
+)
 
 
 def test_a_key_that_the_rows_break_blocks_the_cutover_with_some_of_them(source, target, rowferry):
@@ -47,7 +56,9 @@ def test_a_partitioned_child_gets_its_key(source, target, rowferry):
 
 def test_the_users_own_key_that_is_not_valid_stays_as_it_is(source, target, rowferry):
     children = "CREATE TABLE children (id int PRIMARY KEY, parent_id int);"
-    children += "ALTER TABLE children ADD CONSTRAINT mine FOREIGN KEY (parent_id) REFERENCES parents NOT VALID"
+    children += (
+        "ALTER TABLE children ADD CONSTRAINT mine FOREIGN KEY (parent_id) REFERENCES parents NOT VALID"
+    )
     add_users_tables(source, target, rowferry, children)
 
     key = add_constraints(rowferry, "Children")["foreign_key", "children.belongs"]

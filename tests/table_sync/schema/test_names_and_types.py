@@ -19,7 +19,16 @@ def test_keys_indexes_checks_and_views_follow_chosen_names(source, target, rowfe
         "INSERT Customers VALUES (1, 'Ann'); INSERT Orders VALUES (1, 1)"
     )
     source.execute("CREATE VIEW Named AS SELECT CustName AS Who FROM Customers JOIN Orders ON Customer = No")
-    load(rowferry, "Customers", "--rename", "custname=full_name", "--rename", "No=id", "--type", "CustName=TEXT")
+    load(
+        rowferry,
+        "Customers",
+        "--rename",
+        "custname=full_name",
+        "--rename",
+        "No=id",
+        "--type",
+        "CustName=TEXT",
+    )
     load(rowferry, "Orders")
 
     assert all(each["carried"] for each in add_constraints(rowferry).values())
@@ -31,7 +40,9 @@ def test_keys_indexes_checks_and_views_follow_chosen_names(source, target, rowfe
 
 
 def test_a_chosen_type_takes_only_exact_values_and_is_not_widened(source, target, rowferry):
-    source.execute("CREATE TABLE T (Id int PRIMARY KEY, Price decimal(9,4)); INSERT T VALUES (1, 1.25), (2, 1.2345)")
+    source.execute(
+        "CREATE TABLE T (Id int PRIMARY KEY, Price decimal(9,4)); INSERT T VALUES (1, 1.25), (2, 1.2345)"
+    )
     done(rowferry("add", "T", "--create", "--type", "Price=numeric(6, 2)"))
     assert failed_sync(rowferry, "T")["rows_inserted"] == 1
     source.execute("ALTER TABLE T ALTER COLUMN Price decimal(12,4)")
@@ -98,7 +109,9 @@ def test_names_can_keep_the_sources_spelling(source, target, rowferry):
 
 
 def test_two_columns_that_would_get_one_name_are_told_apart_for_good(source, target, rowferry):
-    source.execute("CREATE TABLE T (Id int PRIMARY KEY, OrderID int, Order_ID int); INSERT T VALUES (1, 2, 3)")
+    source.execute(
+        "CREATE TABLE T (Id int PRIMARY KEY, OrderID int, Order_ID int); INSERT T VALUES (1, 2, 3)"
+    )
     load(rowferry, "T")
     source.execute("ALTER TABLE T ADD [Order ID] int NOT NULL DEFAULT 4")
     sync(rowferry, "T")
@@ -107,7 +120,10 @@ def test_two_columns_that_would_get_one_name_are_told_apart_for_good(source, tar
 
     sync(rowferry, "T")
 
-    assert target.rows('SELECT order_id, "Order_ID", "Order ID" FROM t ORDER BY id') == [(2, 3, 4), (None, 5, 6)]
+    assert target.rows('SELECT order_id, "Order_ID", "Order ID" FROM t ORDER BY id') == [
+        (2, 3, 4),
+        (None, 5, 6),
+    ]
 
 
 @pytest.mark.parametrize(("mode", "is_users"), [("append", True), ("mirror", False)])

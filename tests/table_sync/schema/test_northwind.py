@@ -5,7 +5,14 @@ from collections import Counter
 from tests.northwind import load_northwind
 from tests.samples import is_babelfish
 from tests.table_sync.moving import done
-from tests.table_sync.schema.carrying import REFUSED, add_constraints, cut_over, differences, in_target, load_all
+from tests.table_sync.schema.carrying import (
+    REFUSED,
+    add_constraints,
+    cut_over,
+    differences,
+    in_target,
+    load_all,
+)
 
 VIEWS = """Alphabetical list of products; Category Sales for 1997; Current Product List; Customer and Suppliers by City;
 Invoices; Order Details Extended; Order Subtotals; Orders Qry; Product Sales for 1997; Products Above Average Price;

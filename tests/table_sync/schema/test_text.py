@@ -6,7 +6,15 @@ import pytest
 from tests.databases import unique_name
 from tests.samples import numbers
 from tests.table_sync.moving import done, found, sync
-from tests.table_sync.schema.carrying import REFUSED, add_constraints, cut_over, in_target, load_all, statement_in, states
+from tests.table_sync.schema.carrying import (
+    REFUSED,
+    add_constraints,
+    cut_over,
+    in_target,
+    load_all,
+    statement_in,
+    states,
+)
 
 SHOP = f"""
 CREATE TABLE Countries (Code char(4) PRIMARY KEY, Name nvarchar(20) NOT NULL UNIQUE)
@@ -29,8 +37,15 @@ def assert_text_ignores_case(target):
     """For literals, and for parameters as JDBC and Npgsql type them."""
     for value in ("'gERMANY'", "%s", "%s::text", "%s::varchar"):
         parameters = ["gERMANY"] if "%s" in value else None
-        for condition in (f"name = {value}", f"{value} = name", f"name IN ({value}, 'x')", f"NOT name <> {value}"):
-            assert target.rows(f"SELECT code FROM countries WHERE {condition}", parameters) == [("DE",)], condition
+        for condition in (
+            f"name = {value}",
+            f"{value} = name",
+            f"name IN ({value}, 'x')",
+            f"NOT name <> {value}",
+        ):
+            assert target.rows(f"SELECT code FROM countries WHERE {condition}", parameters) == [("DE",)], (
+                condition
+            )
         for operator in ("LIKE", "ILIKE"):
             query = f"SELECT code FROM countries WHERE name {operator} {value}"
             assert target.rows(query, parameters and ["g_RM%"]) == [("DE",)], query
@@ -54,7 +69,9 @@ def test_text_ignores_case_and_padding_for_literals_and_typed_parameters(source,
     assert_text_ignores_case(target)
     for type_name in ("text", "varchar"):
         assert "Index Cond" in plan_for(target, type_name)
-    assert target.rows("SELECT code FROM countries WHERE name BETWEEN %s::text AND %s::text", ["f", "g"]) == [("FR",)]
+    assert target.rows("SELECT code FROM countries WHERE name BETWEEN %s::text AND %s::text", ["f", "g"]) == [
+        ("FR",)
+    ]
     for row in ("'de', 'Other'", "'XX', 'GERMANY'", "'XXXXX', 'Too long'"):
         assert in_target(target, f"INSERT INTO countries VALUES ({row})") == REFUSED, row
     cut_over(rowferry)
@@ -88,9 +105,13 @@ def test_tables_with_plain_text_as_the_first_release_made_them_are_converted(sou
     assert all(each["carried"] for each in add_constraints(rowferry).values())
 
     assert_text_ignores_case(target)
-    assert target.rows("SELECT convalidated FROM pg_constraint WHERE contype = 'f' AND conname ~ 'cities'") == [(True,)]
+    assert target.rows(
+        "SELECT convalidated FROM pg_constraint WHERE contype = 'f' AND conname ~ 'cities'"
+    ) == [(True,)]
     assert in_target(target, "UPDATE cities SET size = -1") == REFUSED
-    source.execute("UPDATE Countries SET Name = 'FRANCE' WHERE Code = 'FR'; INSERT Countries VALUES ('IT', 'Italy')")
+    source.execute(
+        "UPDATE Countries SET Name = 'FRANCE' WHERE Code = 'FR'; INSERT Countries VALUES ('IT', 'Italy')"
+    )
     assert sync(rowferry, "Countries") == (1, 1, 0)
     assert (found(rowferry, "Countries"), found(rowferry, "Cities")) == ({}, {})
 
@@ -109,7 +130,10 @@ def test_citext_in_a_schema_of_its_own_works_as_well(source, target, rowferry, i
 
     add_constraints(rowferry)
 
-    assert target.value("SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'citext'") == "extensions"
+    assert (
+        target.value("SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'citext'")
+        == "extensions"
+    )
     assert_text_ignores_case(target)
     assert "Index Cond" in plan_for(target, "text")
     assert target.rows("SELECT * FROM loud WHERE name = 'germany'") == [("GERMANY",)]
@@ -118,10 +142,14 @@ def test_citext_in_a_schema_of_its_own_works_as_well(source, target, rowferry, i
 
 def test_a_role_that_cannot_install_citext_still_copies_and_is_told(source, target, rowferry, monkeypatch):
     role = unique_name("role")
-    target.execute(f"CREATE ROLE {role} LOGIN PASSWORD 'plain'; GRANT ALL ON SCHEMA public, rowferry TO {role}")
+    target.execute(
+        f"CREATE ROLE {role} LOGIN PASSWORD 'plain'; GRANT ALL ON SCHEMA public, rowferry TO {role}"
+    )
     target.execute(f"GRANT ALL ON ALL TABLES IN SCHEMA rowferry TO {role}")
     parts = psycopg.conninfo.conninfo_to_dict(target.url)
-    monkeypatch.setenv("ROWFERRY_TARGET_URL", f"postgresql://{role}:plain@{parts['host']}:{parts['port']}/{target.database}")
+    monkeypatch.setenv(
+        "ROWFERRY_TARGET_URL", f"postgresql://{role}:plain@{parts['host']}:{parts['port']}/{target.database}"
+    )
     source.execute("CREATE TABLE T (Id int PRIMARY KEY, Name nvarchar(9)); INSERT T VALUES (1, 'Ann')")
     load_all(rowferry, source)
 

@@ -16,7 +16,9 @@ def orders(source, target, rowferry):
         with suppress(psycopg.errors.DuplicateObject):
             target.execute(f"CREATE ROLE {name}")
     target.execute("ALTER DEFAULT PRIVILEGES IN SCHEMA public GRANT ALL ON TABLES TO anon, authenticated")
-    source.execute("CREATE TABLE Orders (Id int PRIMARY KEY, Total smallint); INSERT Orders VALUES (1, 5), (2, 6)")
+    source.execute(
+        "CREATE TABLE Orders (Id int PRIMARY KEY, Total smallint); INSERT Orders VALUES (1, 5), (2, 6)"
+    )
     load_all(rowferry, source)
 
 
@@ -47,12 +49,16 @@ def test_a_view_is_closed_to_the_api_roles_and_never_gets_past_row_security(orde
     assert as_role(target, "anon", "SELECT * FROM totals") == [(1, 5)]
 
 
-def test_rowferrys_own_views_step_aside_for_a_wider_column_and_keep_their_rights(orders, source, target, rowferry):
+def test_rowferrys_own_views_step_aside_for_a_wider_column_and_keep_their_rights(
+    orders, source, target, rowferry
+):
     if not source.is_stand_in:
         pytest.skip("Babelfish can't change a column that a view uses.")
     add_views(source, rowferry)
     target.execute("GRANT SELECT ON totals, orders TO authenticated")
-    rights = "SELECT relname, relacl::text, reloptions FROM pg_class WHERE relname IN ('totals', 'big') ORDER BY 1"
+    rights = (
+        "SELECT relname, relacl::text, reloptions FROM pg_class WHERE relname IN ('totals', 'big') ORDER BY 1"
+    )
     before = target.rows(rights)
     widen(source)
 
@@ -64,9 +70,14 @@ def test_rowferrys_own_views_step_aside_for_a_wider_column_and_keep_their_rights
 
 @pytest.mark.parametrize(
     ("made", "named"),
-    [("VIEW mine AS SELECT total FROM orders", "view mine"), ("POLICY mine ON orders USING (total > 0)", "policy mine")],
+    [
+        ("VIEW mine AS SELECT total FROM orders", "view mine"),
+        ("POLICY mine ON orders USING (total > 0)", "policy mine"),
+    ],
 )
-def test_rows_that_fit_go_on_while_the_users_object_keeps_a_column_narrow(orders, source, target, rowferry, made, named):
+def test_rows_that_fit_go_on_while_the_users_object_keeps_a_column_narrow(
+    orders, source, target, rowferry, made, named
+):
     target.execute(f"CREATE {made}")
     widen(source)
 

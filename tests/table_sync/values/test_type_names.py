@@ -6,7 +6,17 @@ from table_sync.model.errors import Refused
 from table_sync.values.type_names import printed_type
 
 WRITTEN = [
-    *("TEXT", " int ", "Int8", "bool", "float", "char", "varchar", "VARCHAR ( 10 )", "character  varying(010)"),
+    *(
+        "TEXT",
+        " int ",
+        "Int8",
+        "bool",
+        "float",
+        "char",
+        "varchar",
+        "VARCHAR ( 10 )",
+        "character  varying(010)",
+    ),
     *("numeric", "decimal(9)", "numeric(9, 2)", "numeric(5,-2)", "time(0)", "timestamptz", "timestamptz(3)"),
     *("timestamp(3) with time zone", "timestamp without time zone", "double precision", "jsonb", "uuid"),
 ]
@@ -21,7 +31,17 @@ def test_a_type_is_spelled_as_postgres_prints_it(empty_target):
 
 @pytest.mark.parametrize(
     "text",
-    ["", "text; DROP TABLE t", "text DEFAULT 1", "text --", "int(5)", "varchar(0)", "varchar(5,2)", "time(7)", "int[]"],
+    [
+        "",
+        "text; DROP TABLE t",
+        "text DEFAULT 1",
+        "text --",
+        "int(5)",
+        "varchar(0)",
+        "varchar(5,2)",
+        "time(7)",
+        "int[]",
+    ],
 )
 def test_anything_else_is_refused(text):
     with pytest.raises(Refused):

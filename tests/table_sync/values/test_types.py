@@ -82,7 +82,9 @@ TYPES = {
 
 def declared_types(target, table):
     query = "SELECT format_type(atttypid, atttypmod) FROM pg_attribute WHERE attrelid = %s::regclass AND attnum > 1"
-    return [name for (name,) in target.rows(f"{query} AND attname !~ '_(ns|offset)$' ORDER BY attnum", [table])]
+    return [
+        name for (name,) in target.rows(f"{query} AND attname !~ '_(ns|offset)$' ORDER BY attnum", [table])
+    ]
 
 
 def test_every_type_arrives_exactly_at_its_limits(source, target, rowferry):
