@@ -18,6 +18,7 @@ from table_sync.registry.read_only import require_writable
 from table_sync.registry.workers import list_workers
 from table_sync.source.catalog import server_version
 from table_sync.source.hidden import read_hidden
+from table_sync.sync.follow.witnesses.choosing import how_changes_are_found
 from table_sync.target import catalog
 from table_sync.target.letter_case import folds_all_letters
 from table_sync.workers.fitness import refuse_unwritable
@@ -138,4 +139,14 @@ def _check_worker(databases: Databases, worker: Worker) -> str:
             raise RowferryError(
                 f"{route} fits, but its last pass failed: {worker.last_error}", *worker.last_remedies
             )
-        return " ".join([f"{route} fits.", *_advice(sides)])
+        return " ".join([f"{route} fits.", *_advice(sides), *_how_changes_are_found(sides)])
+
+
+def _how_changes_are_found(sides: Sides) -> Iterator[str]:
+    plan = sides.plan
+    if plan.is_mirror:
+        key = [pair.source.name for pair in plan.key]
+        finding = how_changes_are_found(sides.session, plan.source, key, plan.settings.changed_column)
+        yield finding.description
+        if finding.statements:
+            yield f"To find them with less work, run this in the source: {' '.join(finding.statements)}"

@@ -9,7 +9,7 @@ from table_sync.model.plan import Plan
 from table_sync.model.remedies import by_statement
 from table_sync.model.workers import WorkerSettings
 from table_sync.planning.pairing import with_source_names
-from table_sync.planning.partners import source_column
+from table_sync.sync.follow.witnesses.dates import changed_column
 from table_sync.planning.sides import Sides
 from table_sync.target.catalog import missing_rights
 from table_sync.target.publications import missing_replica_identities
@@ -30,8 +30,7 @@ def spelled(settings: WorkerSettings, source: SourceTable) -> WorkerSettings:
         from table_sync.source.row_filter import check_row_filter
 
         check_row_filter(settings.row_filter, source)
-    if settings.changed_column:
-        column = source_column(source, settings.changed_column, "changed_column")
+    if settings.changed_column and (column := changed_column(source, settings.changed_column)):
         return settings.model_copy(update={"changed_column": column.name})
     return settings
 

@@ -163,6 +163,21 @@ def test_doctor_warns_of_a_database_that_knows_case_only_in_ascii(target, rowfer
     target.postgres.drop_database(name)
 
 
+def test_doctor_prints_statements_that_switch_change_tracking_on(stand_in_source, rowferry, monkeypatch):
+    monkeypatch.setenv("ROWFERRY_SOURCE_URL", stand_in_source.url)
+    stand_in_source.execute("CREATE TABLE Tracked (Id int PRIMARY KEY)")
+    done(rowferry("add", "Tracked", "--create", "--mode", "mirror"))
+    statements = done(rowferry("doctor", "--json")).json[-1]["detail"].partition("in the source: ")[2]
+    assert "ENABLE CHANGE_TRACKING" in statements
+
+    for statement in statements.split("; "):
+        stand_in_source.execute(statement)
+
+    detail = done(rowferry("doctor", "--json")).json[-1]["detail"]
+    assert "Change Tracking" in detail
+    assert "ENABLE" not in detail
+
+
 def test_a_refused_source_login_is_not_tried_again_at_once(orders, source, rowferry, monkeypatch):
     monkeypatch.setenv("ROWFERRY_SOURCE_URL", source.url_with(password="hunter2"))
     first, second = (rowferry("add", "Order Details").err for _ in range(2))

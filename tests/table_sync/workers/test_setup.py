@@ -129,7 +129,7 @@ def test_a_created_table_without_a_key_works_where_every_table_is_published(sour
         (["--rename", "Name"], "COLUMN=VALUE"),
         (["--rename", "Name=a", "--rename", "name=b"], "given twice"),
         (["--type", "Name=text,Id=bigint"], "one column at a time"),
-        (["--changed-column", "Gone"], "Gone"),
+        (["--changed-column", "Name"], "can't tell when a row changed"),
         (["--where", "Id IN (SELECT 1)"], "subquer"),
         (["--mode", "snapshot", "--pk", "Id"], "without a key"),
         (["--source", "erp"], "ROWFERRY_SOURCE_URL_ERP is not set"),
