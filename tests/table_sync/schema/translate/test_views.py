@@ -28,7 +28,8 @@ VIEWS = [
         [(0, 1), (1, None)],
     ),
     (
-        "SELECT a.Id, c.Id FROM Sample a LEFT JOIN Sample b JOIN Sample c ON c.Id = b.Id + 99 ON b.Id = a.Id WHERE a.Id = 0",
+        "SELECT a.Id, c.Id FROM Sample a LEFT JOIN Sample b JOIN Sample c ON c.Id = b.Id + 99 "
+        "ON b.Id = a.Id WHERE a.Id = 0",
         [(0, None)],
     ),
     (
