@@ -1,25 +1,37 @@
 """Adds a worker for every table of a database."""
 
-from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
+from pydantic import Field
+
 from table_sync.model.columns import SourceTable, TableName
+from table_sync.model.design import Design
 from table_sync.model.errors import Refused, RowferryError, Unreachable
-from table_sync.model.names import created_name, display_list, match_name
+from table_sync.model.exclusions import Exclusion, pattern_within
+from table_sync.model.inventory import Inventory
+from table_sync.model.names import match_name
+from table_sync.model.progress import Meter, OnProgress
 from table_sync.model.remedies import Remedy
 from table_sync.model.results import Report
 from table_sync.model.workers import Worker, WorkerSettings
+from table_sync.move.results import Note
+from table_sync.move.scope import Coverage, Place
 from table_sync.planning.databases import Databases
-from table_sync.planning.pairing import with_source_names
 from table_sync.planning.sides import connected
+from table_sync.registry.exclusions import read_exclusions, set_exclusions
 from table_sync.registry.gate import require_open_gate
-from table_sync.registry.workers import list_workers, workers_writing_to
-from table_sync.schema.creation import creation_statements, name_to_create
-from table_sync.source import catalog as source_catalog
-from table_sync.source.server import Session
-from table_sync.target import catalog as target_catalog
+from table_sync.registry.moves import write_inventory
+from table_sync.registry.workers import list_workers
+from table_sync.source.design import read_design
+from table_sync.sync.adoption import finish_adoption
 from table_sync.workers.options import WorkerChanges, new_settings
-from table_sync.workers.setup import Setup
+from table_sync.workers.placing import Placing
+from table_sync.workers.setup import Prepared, Setup
+
+# Each new table holds a few of the server's locks until its transaction ends.
+_TABLES_PER_TRANSACTION = 50
 
 
 class Skipped(Report):
@@ -30,9 +42,14 @@ class Skipped(Report):
 
 class AddedAll(Report):
     # In a dry run, the settings of the workers that would be added.
-    added: list[Worker | WorkerSettings]
-    skipped: list[Skipped]
-    statements: list[str]
+    added: list[Worker | WorkerSettings] = Field(default_factory=list)
+    skipped: list[Skipped] = Field(default_factory=list)
+    statements: list[str] = Field(default_factory=list)
+    excluded: list[str] = Field(default_factory=list)
+    # The given patterns that cover no table.
+    unmatched: list[str] = Field(default_factory=list)
+    # Tables and rows that the login doesn't get.
+    hidden: list[Note] = Field(default_factory=list)
 
 
 def add_all(
@@ -42,110 +59,137 @@ def add_all(
     create: bool = False,
     dry_run: bool = False,
     changes: WorkerChanges | None = None,
+    *,
+    exclude: Sequence[str] = (),
+    adopt: bool = False,
+    on_progress: OnProgress = None,
 ) -> AddedAll:
-    """Each table is added in its own transaction, so a second run takes up what the first left."""
+    """A table and its worker are made together, so a second run takes up what the first left."""
     require_open_gate(databases.target)
     changes = changes or WorkerChanges()
     shared = new_settings(changes.model_copy(update={"source_table": "*"}), database)
-    copied = {worker.source_name.casefold(): worker.id for worker in list_workers(databases.target)}
-    result = AddedAll(added=[], skipped=[], statements=[])
+    place = Place(shared.source_server, shared.source_database)
+    given = [Exclusion(*place, pattern_within(place.database, pattern)) for pattern in exclude]
+    workers = list_workers(databases.target)
     with connected(databases, shared) as (session, connection):
-        names = source_catalog.table_names(session, views=False)
-        namesakes = Counter(created_name(name.table) for name in names)
-        adding = _Adding(Setup(databases, session, connection), changes, create, dry_run, result, namesakes)
-        for name in _chosen(names, schema, session):
-            settings = shared.model_copy(update={"source_schema": name.schema, "source_table": name.table})
-            try:
-                if worker_id := copied.get(settings.source_name.casefold()):
-                    raise Refused(f"Worker {worker_id} already copies it.")
-                adding.add(settings, name)
-            except Unreachable:
-                raise
-            except RowferryError as error:
-                result.skipped.append(
-                    Skipped(table=settings.source_name, reason=str(error), remedies=error.remedies)
+        design = read_design(session)
+        names, chosen = [table.name for table in design.tables], chosen_tables(design, schema)
+        with connection.begin():
+            coverage = Coverage.of(
+                place, Inventory.of(design), workers, [*read_exclusions(connection), *given]
+            )
+            if not dry_run:
+                set_exclusions(connection, *place, [each.pattern for each in coverage.exclusions])
+                write_inventory(connection, *place, coverage.inventory)
+        excluded = set(coverage.excluded)
+        result = AddedAll(
+            excluded=[place.name_of(table.name) for table in chosen if table.name in excluded],
+            unmatched=[each.pattern for each in given if not any(map(each.covers, names))],
+            hidden=[
+                Note(
+                    kind="hidden", name=place.name_of(each.table), reason=each.message, remedies=each.remedies
                 )
+                for each in design.hidden
+                if each.table not in excluded
+            ],
+        )
+        placing = Placing(connection, names, create, changes.target_schema)
+        adding = _Adding(
+            Setup(databases, session, connection, adopt=adopt), placing, result, Meter(on_progress)
+        )
+        tables = [table for table in chosen if table.name not in excluded]
+        prepared = adding.prepare(coverage, tables, shared, changes, create)
+        if dry_run:
+            adding.note(prepared, [each.settings for each in prepared])
+        else:
+            adding.write(prepared)
+    for worker in result.added:
+        if isinstance(worker, Worker) and not worker.target_created:
+            finish_adoption(databases, worker)
     return result
 
 
-def _chosen(names: list[TableName], schema: str | None, session: Session) -> list[TableName]:
+def chosen_tables(design: Design, schema: str | None) -> list[SourceTable]:
+    tables = sorted((each.table for each in design.tables), key=lambda table: table.name)
     if schema is not None:
-        spelled = match_name(schema, {name.schema for name in names}, "source schema", "source_schema")
-        names = [name for name in names if name.schema == spelled]
-    if not names:
-        place = f"The schema {schema} of {session.database}" if schema else f"The database {session.database}"
+        spelled = match_name(
+            schema, {table.name.schema for table in tables}, "source schema", "source_schema"
+        )
+        tables = [table for table in tables if table.name.schema == spelled]
+    if not tables:
+        place = f"The schema {schema} of {design.database}" if schema else f"The database {design.database}"
         raise Refused(f"{place} has no table that the login may see. Check the name, and the login's rights.")
-    return names
+    return tables
 
 
 @dataclass(frozen=True)
 class _Adding:
     setup: Setup
-    changes: WorkerChanges
-    create: bool
-    dry_run: bool
+    placing: Placing
     result: AddedAll
-    # How many of the source's schemas have a table of each name.
-    namesakes: Counter[str]
+    meter: Meter
 
-    def add(self, settings: WorkerSettings, name: TableName) -> None:
-        source = source_catalog.read_table(self.setup.session, name)
-        target = self._existing_target(name)
-        is_new = target is None and self.create
-        place = target or TableName(self._target_schemas(name)[0], name.table)
-        mode = self.changes.mode or ("mirror" if is_new else "append")
-        aim = {"target_schema": place.schema, "target_table": place.table}
-        settings = settings.model_copy(update={**aim, "mode": mode, "pk_column": _other_key(source)})
-        settings = with_source_names(settings, source)
-        if not is_new:
-            settings, survey = self.setup.check(settings, source)
-            self.result.added.append(
-                self._planned(settings) if self.dry_run else self.setup.store(settings, survey)
-            )
-            return
-        place = name_to_create(settings, source, keeps_name=False)
+    def prepare(
+        self,
+        coverage: Coverage,
+        tables: Sequence[SourceTable],
+        shared: WorkerSettings,
+        changes: WorkerChanges,
+        create: bool,
+    ) -> list[Prepared]:
+        by_target: dict[str, Prepared] = {}
+        self.meter.start("Checking", {coverage.place.name_of(table.name): 1 for table in tables})
+        for table in tables:
+            settings = _for_table(shared, table.name)
+            with self._skipping(settings):
+                if worker := coverage.worker_of(table.name):
+                    raise Refused(f"Worker {worker.id} already copies it.")
+                placed = self.placing.place(settings, table, changes.mode)
+                prepared = self.setup.prepare(placed, table, create=create, keeps_name=False)
+                target = prepared.settings.target_name
+                if (first := by_target.setdefault(target, prepared)) is not prepared:
+                    raise Refused(
+                        f"{settings.source_name} and {first.settings.source_name} would both become {target}."
+                    )
+            self.meter.finish(settings.source_name)
+        return list(by_target.values())
+
+    def write(self, prepared: Sequence[Prepared]) -> None:
+        self.meter.start("Adding", {each.settings.source_name: 1 for each in prepared})
+        for start in range(0, len(prepared), _TABLES_PER_TRANSACTION):
+            group = prepared[start : start + _TABLES_PER_TRANSACTION]
+            try:
+                self._write_together(group)
+            except Unreachable:
+                raise
+            except RowferryError:
+                for each in group:
+                    with self._skipping(each.settings):
+                        self._write_together([each])
+            for each in group:
+                self.meter.finish(each.settings.source_name)
+
+    def note(self, prepared: Sequence[Prepared], added: Sequence[WorkerSettings]) -> None:
+        self.result.added.extend(added)
+        statements = [*self.result.statements, *(text for each in prepared for text in each.statements)]
+        self.result.statements[:] = dict.fromkeys(statements)
+
+    def _write_together(self, group: Sequence[Prepared]) -> None:
         with self.setup.connection.begin():
-            statements = creation_statements(self.setup.connection, settings, source, place)
-        self.result.added.append(
-            self._planned(settings.model_copy(update={"target_table": place.table, "target_created": True}))
-            if self.dry_run
-            else self.setup.save_with_new_table(settings, source, place)
-        )
-        self.result.statements.extend([each for each in statements if each not in self.result.statements])
+            workers = [self.setup.write(each) for each in group]
+        self.note(group, workers)
 
-    def _existing_target(self, name: TableName) -> TableName | None:
-        connection = self.setup.connection
-        with connection.begin():
-            places = (TableName(schema, name.table) for schema in self._target_schemas(name))
-            found = next(filter(None, (target_catalog.find_table(connection, each) for each in places)), None)
-            # A name that only resembles this one, and belongs to another table, is not in the way.
-            if found and self.create and found.table != created_name(name.table):
-                return None if workers_writing_to(connection, found.schema, found.table) else found
-        return found
-
-    def _target_schemas(self, name: TableName) -> list[str]:
-        """Tables outside dbo keep a schema of their own, so that equal names don't collide."""
-        if self.changes.target_schema or name.schema.casefold() == "dbo":
-            return [self.changes.target_schema or "public"]
-        may_be_in_public = not self.create and self.namesakes[created_name(name.table)] == 1
-        return [created_name(name.schema), *(["public"] if may_be_in_public else [])]
-
-    def _planned(self, settings: WorkerSettings) -> WorkerSettings:
-        for other in self.result.added:
-            if (other.target_schema, other.target_table) == (settings.target_schema, settings.target_table):
-                raise Refused(
-                    f"{settings.source_name} and {other.source_name} would both become {settings.target_name}."
-                )
-        return settings
+    @contextmanager
+    def _skipping(self, settings: WorkerSettings) -> Iterator[None]:
+        try:
+            yield
+        except Unreachable:
+            raise
+        except RowferryError as error:
+            self.result.skipped.append(
+                Skipped(table=settings.source_name, reason=str(error), remedies=error.remedies)
+            )
 
 
-def _other_key(source: SourceTable) -> str:
-    """For a table without a primary key, its narrowest unique index that holds no NULL. Else blank."""
-    keys = [
-        index.columns
-        for index in source.indexes
-        if index.is_unique
-        and not index.is_filtered
-        and not any(source.column(name).nullable for name in index.columns)
-    ]
-    return "" if source.primary_key or not keys else display_list(sorted(keys, key=len)[0])
+def _for_table(shared: WorkerSettings, name: TableName) -> WorkerSettings:
+    return shared.model_copy(update={"source_schema": name.schema, "source_table": name.table})

@@ -7,15 +7,17 @@ from pydantic import Field
 
 from table_sync.model.remedies import Remedy
 from table_sync.model.results import Report
+from table_sync.model.schema_objects import SequenceValue
 from table_sync.verify.results import Verification
 
 Outcome = Literal["sealed", "ready", "refused"]
+Stage = Literal["loading", "syncing", "rehearsed", "sealed"]
 
 
 class Blocker(Report):
     """A reason for which the cut-over refuses."""
 
-    kind: Literal["no_worker", "hidden", "schema", "unequal", "written_to", "failed", "not_loaded"]
+    kind: Literal["no_worker", "hidden", "schema", "unequal", "written_to", "failed"]
     # As `database.schema.table`; None where it is about a whole database.
     table: str | None = None
     message: str
@@ -29,11 +31,6 @@ class Note(Report):
     name: str
     reason: str
     remedies: tuple[Remedy, ...] = ()
-
-
-class SequenceValue(Report):
-    name: str
-    next_value: int
 
 
 class Server(Report):
@@ -51,8 +48,8 @@ class TableResult(Verification):
     target_rows: int | None = None
     source_checksum: str | None = None
     target_checksum: str | None = None
-    # In a rehearsal: rows that the application changed meanwhile, which the cut-over will look at.
-    rows_in_flight: int = 0
+    # In a rehearsal: the source changed meanwhile, and the rows that did were passed over.
+    is_in_use: bool = False
 
 
 class CutoverSummary(Report):
@@ -82,7 +79,7 @@ class Cutover(CutoverSummary):
 class DatabaseStatus(Report):
     source_server: str
     database: str
-    stage: Literal["loading", "syncing", "rehearsed", "sealed"]
+    stage: Stage
     worker_ids: list[int]
     tables: int
     tables_loaded: int

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -21,7 +22,7 @@ from table_sync.model.remedies import (
 )
 from table_sync.target.connection import cursor, run_alone
 from table_sync.target.ddl import literal, qualified, quote
-from table_sync.target.key_sql import KeySql, key_sql
+from table_sync.target.key_sql import ADDRESS, KeySql, key_sql
 from table_sync.target.stage import staged
 from table_sync.values.convert import convert_keys
 
@@ -114,16 +115,19 @@ class TargetKeys(ABC):
             self.rows(f"SELECT string_agg(int8send({identity}), '') FROM {self.table} t WHERE {page}")[0][0]
         )
 
-    def shown_keys(self, page: str, identities: Integers) -> dict[int, Key]:
-        """The keys, as people read them, of the rows with those identities."""
-        identity = self.sql.identity
-        key = self.sql.shown
-        wanted = literal("{" + ",".join(map(str, identities)) + "}")
-        return dict(
-            self.rows(
-                f"SELECT {identity}, {key} FROM {self.table} t WHERE {page} AND {identity} = ANY({wanted})"
-            )
-        )
+    def rows_with(self, page: str, identities: Integers) -> list[tuple[Key, str]]:
+        """The key, as people read it, and the address of one row for each mention of an identity."""
+        identity, wanted = self.sql.identity, Counter(identities.tolist())
+        listed = literal("{" + ",".join(map(str, wanted)) + "}")
+        found = []
+        for own, key, address in self.rows(
+            f"SELECT {identity}, {self.sql.shown}, {ADDRESS} FROM {self.table} t "
+            f"WHERE {page} AND {identity} = ANY({listed}) ORDER BY {self.sql.columns}, t.ctid DESC"
+        ):
+            if wanted[own] > 0:
+                wanted[own] -= 1
+                found.append((key, address))
+        return found
 
     def move_sequence(self, pair: Pair, at_least: int | None = None) -> bool:
         """Moves the column's sequence past its values, and never back. False if it doesn't reach so far."""
@@ -141,11 +145,16 @@ class TargetKeys(ABC):
         )
         return pair.target.sequence is None or bool(self.rows(f"SELECT {rights}")[0][0])
 
-    def count_null_keys(self) -> int:
+    def rows_without_key(self, most: int) -> tuple[int, list[str]]:
+        """How many rows have a NULL in their key, and the addresses of the first."""
         nullable = [f"t.{quote(pair.target.name)} IS NULL" for pair in self.plan.key if pair.target.nullable]
         if not nullable:
-            return 0
-        return int(self.rows(f"SELECT count(*) FROM {self.table} t WHERE {' OR '.join(nullable)}")[0][0])
+            return 0, []
+        found = self.rows(
+            f"SELECT count(*) OVER (), {ADDRESS} FROM {self.table} t WHERE {' OR '.join(nullable)} "
+            f"LIMIT {max(1, most)}"
+        )
+        return (found[0][0] if found else 0), [address for _, address in found]
 
     def rows(self, statement: str) -> list[tuple[Any, ...]]:
         return run_alone(self.connection, statement)

@@ -7,7 +7,6 @@ follows a change, so only rows that commit late are passed over.
 
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -20,6 +19,7 @@ import pyarrow.compute as pc
 from table_sync.model.keys import (
     KEY,
     LARGEST_KEY,
+    MARK,
     Key,
     Span,
     among,
@@ -33,48 +33,50 @@ from table_sync.model.results import Progress
 from table_sync.planning.sides import Sides
 from table_sync.source.reader import read_ahead
 from table_sync.target.comparer import Comparison, compare
+from table_sync.target.extra_rows import still_there
 from table_sync.target.keys import Integers
+from table_sync.verify.found import Differences
+from table_sync.verify.multiset import find_surplus, lasting_surplus
 from table_sync.verify.spool import IdentitySpool, ListingSpool
 
 
-@dataclass
-class Found:
-    most_sampled: int
-    count: int = 0
-    sample: list[Key] = field(default_factory=list)
-
-    def add(self, keys: list[Key]) -> None:
-        self.count += len(keys)
-        self.sample += map(shown, keys[: self.room])
-
-    @property
-    def room(self) -> int:
-        return self.most_sampled - len(self.sample)
-
-
-@dataclass
-class Differences:
-    missing: Found
-    extra: Found
-    different: Found
-    not_yet_copied: int = 0
-    rows_compared: int = 0
-
-
 def find_differences(
-    sides: Sides, on_progress: Callable[[Progress], None] | None, *, is_source_still: bool = False
+    sides: Sides, on_progress: Callable[[Progress], None], most_named: int, *, is_source_still: bool = False
 ) -> Differences:
     """With `is_source_still`, a row that the source changes meanwhile is a difference like any other."""
     with TemporaryDirectory(prefix="rowferry-") as folder:
-        return _Search(sides, Path(folder), on_progress).run(is_source_still)
+        if sides.plan.is_snapshot:
+            return find_surplus(sides, Path(folder), on_progress, most_named)
+        return _Search(sides, Path(folder), on_progress, most_named).run(is_source_still)
+
+
+def lasting_differences(sides: Sides, earlier: Differences) -> Differences:
+    """Of the differences found before a pass, those that it left although the source's row stayed the same."""
+    if sides.plan.is_snapshot:
+        return lasting_surplus(sides, earlier)
+    keyed = sum(map(len, earlier.listings))
+    if keyed + len(earlier.addresses) < earlier.count:
+        return earlier
+    found = Differences.none(earlier.extra.most_named, earlier.rows_compared)
+    if keyed:
+        then = pa.concat_batches(earlier.listings)
+        for batch in sides.reader.batches(then[KEY], sides.limits.batch_rows):
+            if len(batch := _with_same_marks(batch, then) if sides.plan.is_mirror else batch):
+                _note(found, batch, compare(sides.target, batch))
+    if earlier.addresses:
+        left = still_there(sides.connection, sides.plan.target.name, earlier.addresses)
+        named = zip(earlier.extra.names, earlier.addresses, strict=True)
+        found.add_extra(len(left), (row for row in named if row[1] in left))
+    return found
 
 
 class _Search:
-    def __init__(self, sides: Sides, folder: Path, on_progress: Callable[[Progress], None] | None) -> None:
+    def __init__(
+        self, sides: Sides, folder: Path, on_progress: Callable[[Progress], None], most_named: int
+    ) -> None:
         self._sides, self._folder, self._on_progress = sides, folder, on_progress
         self._plain = sides.reader.without_marks()
-        most = sides.limits.sample_keys
-        self._found = Differences(missing=Found(most), extra=Found(most), different=Found(most))
+        self._found = Differences.none(most_named)
         # The keys that were listed at the start, and that listing.
         self._watched: Span | None = None
         self._opening = ListingSpool(folder)
@@ -105,7 +107,6 @@ class _Search:
             self._opening.add(listing)
 
     def _compare_all(self, span: Span) -> None:
-        first: Key | None = None
         edges: list[Key] = []
         with closing(read_ahead(self._plain.pages(span, self._sides.limits.batch_rows))) as pages:
             for batch in filter(len, (page.batch for page in pages)):
@@ -114,10 +115,10 @@ class _Search:
                 if len(self._suspects) < self._sides.limits.differences_looked_at_again:
                     self._suspects += _keys_at(batch, sorted(comparison.missing + comparison.different))
                 else:
-                    self._report(_keys_at(batch, comparison.missing), _keys_at(batch, comparison.different))
-                first = batch[KEY][0].as_py() if first is None else first
+                    self._report(batch, comparison)
                 edges.append(last_key(batch))
-                self._show_progress(len(batch), first, edges[-1])
+                self._found.rows_compared += len(batch)
+                self._on_progress(Progress(rows=self._found.rows_compared))
         if not self._sides.plan.source_key_is_unique:
             # Raises for a key that repeats, whose second row the next page would have passed over.
             list(self._plain.look_up(self._sides.plan.key_kind.array(edges)))
@@ -128,14 +129,16 @@ class _Search:
         ):
             if len(batch := self._unchanged_since_opening(batch)):
                 comparison = compare(self._sides.target, batch)
-                self._report(_keys_at(batch, comparison.missing), _keys_at(batch, comparison.different))
+                self._report(batch, comparison)
+                differing = pa.array(comparison.missing + comparison.different, pa.int64())
+                self._found.listings.append(batch.select([KEY, MARK]).take(differing))
 
     def _unchanged_since_opening(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         if self._watched is None:
             return batch
         then = self._suspects_at_opening
         if self._sides.plan.is_mirror:
-            return without(among(batch, then[KEY]), with_other_marks(batch, then)[KEY])
+            return _with_same_marks(batch, then)
         is_old = pc.less_equal(batch[KEY], self._watched.low)
         return batch.filter(pc.or_(is_old, pc.is_in(batch[KEY], then[KEY])))
 
@@ -152,12 +155,12 @@ class _Search:
             missing.count += len(identities)
             if len(sample := identities[: missing.room]):
                 for page in target.pages(Span()):
-                    missing.sample += sorted(target.shown_keys(page, sample).values())
+                    missing.add(0, (key for key, _ in target.rows_with(page, sample)))
 
     def _find_extra(self) -> None:
         plan, target = self._sides.plan, self._sides.target
-        if without_key := target.count_null_keys():
-            self._found.extra = Found(self._sides.limits.sample_keys, without_key, ["NULL"])
+        without_key, addresses = target.rows_without_key(self._found.extra.room)
+        self._found.add_extra(without_key, (("NULL", address) for address in addresses))
         if plan.key_kind.is_ordered_alike and self._target_highest is None:
             return
         span = Span(high=self._target_highest)
@@ -188,10 +191,10 @@ class _Search:
         return unmatched
 
     def _report_extra(self, page: str, identities: Integers) -> None:
-        extra = self._found.extra
-        extra.count += len(identities)
-        if len(sample := identities[: extra.room]):
-            extra.sample += sorted(self._sides.target.shown_keys(page, sample).values())
+        named = identities[: self._found.extra.room]
+        self._found.add_extra(
+            len(identities), self._sides.target.rows_with(page, named) if len(named) else []
+        )
 
     def _note_matched(self, comparison: Comparison) -> None:
         self._matched.add(comparison.identities)
@@ -199,19 +202,21 @@ class _Search:
         if not self._sides.plan.key_kind.is_ordered_alike:
             self._agreeing.add(comparison.identities[~np.isin(comparison.held, comparison.different)])
 
-    def _report(self, missing: list[Key], different: list[Key]) -> None:
-        self._found.missing.add(missing)
-        self._found.different.add(different)
+    def _report(self, batch: pa.RecordBatch, comparison: Comparison) -> None:
+        _note(self._found, batch, comparison)
         if (highest := self._target_highest) is not None:
-            self._found.not_yet_copied += sum(int(key) > highest for key in missing)
+            self._found.not_yet_copied += sum(
+                int(key) > highest for key in _keys_at(batch, comparison.missing)
+            )
 
-    def _show_progress(self, rows: int, first: Key | None, reached: Key) -> None:
-        self._found.rows_compared += rows
-        if self._on_progress is not None:
-            last, fraction = self._source_last, None
-            if isinstance(first, int) and isinstance(reached, int) and isinstance(last, int):
-                fraction = (reached - first + 1) / (last - first + 1)
-            self._on_progress(Progress(rows=self._found.rows_compared, fraction=fraction))
+
+def _note(found: Differences, batch: pa.RecordBatch, comparison: Comparison) -> None:
+    for kind, positions in ((found.missing, comparison.missing), (found.different, comparison.different)):
+        kind.add(len(positions), map(shown, _keys_at(batch, positions[: kind.room])))
+
+
+def _with_same_marks(batch: pa.RecordBatch, then: pa.RecordBatch) -> pa.RecordBatch:
+    return without(among(batch, then[KEY]), with_other_marks(batch, then)[KEY])
 
 
 def _keys_at(batch: pa.RecordBatch, positions: list[int]) -> list[Key]:

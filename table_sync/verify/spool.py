@@ -37,6 +37,17 @@ class IdentitySpool:
             part = held[start : start + _IDENTITIES_AT_ONCE + 1]
             yield np.compress(part[1:] == part[:-1], part[1:])
 
+    def surplus_over(self, other: "IdentitySpool") -> Iterator[Integers]:
+        """Each identity once for every time that this bag has it more often than the other."""
+        held, theirs = self._read(), other._read()
+        for start in range(0, len(held), _IDENTITIES_AT_ONCE):
+            part = held[start : start + _IDENTITIES_AT_ONCE]
+            earlier_copies = start + np.arange(len(part)) - np.searchsorted(held, part)
+            yield np.compress(earlier_copies >= _copies(theirs, part), part)
+
+    def copies_of(self, identities: Integers) -> Integers:
+        return _copies(self._read(), identities)
+
     def _read(self) -> Integers:
         if self._sorted is None:
             self._sorted = (
@@ -44,6 +55,10 @@ class IdentitySpool:
             )
             self._sorted.sort()
         return self._sorted
+
+
+def _copies(held: Integers, identities: Integers) -> Integers:
+    return np.searchsorted(held, identities, "right") - np.searchsorted(held, identities)
 
 
 class ListingSpool:

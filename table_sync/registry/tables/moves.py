@@ -19,6 +19,15 @@ exclusions = sa.Table(
     sa.Column("pattern", sa.Text, nullable=False),
 )
 
+inventories = sa.Table(
+    "inventories",
+    metadata,
+    sa.Column("source_server", sa.Text, primary_key=True),
+    # In lower case.
+    sa.Column("source_database", sa.Text, primary_key=True),
+    sa.Column("inventory", Json, nullable=False),
+)
+
 proofs = sa.Table(
     "proofs",
     metadata,

@@ -6,31 +6,33 @@ from table_sync.move.cutover import cut_over
 from tests.table_sync.moving import done, ids, load, sync
 
 
-def test_only_equal_tables_are_sealed_and_nothing_touches_them_until_the_undo(source, target, rowferry):
+def test_nothing_touches_a_sealed_table_until_the_undo(source, target, rowferry):
     for table in "AB":
         source.execute(
             f"CREATE TABLE {table} (id int PRIMARY KEY, v int); INSERT {table} VALUES (1, 0), (2, 0)"
         )
         load(rowferry, table)
     source.execute("UPDATE A SET v = 1; INSERT A VALUES (3, 1)")
-    target.execute("UPDATE b SET v = 9 WHERE id = 2")
-
-    outcome = rowferry("cutover", "--all", "--json")
-
-    assert (outcome.code, [(each["equal"], each["sample_keys"]) for each in outcome.json]) == (
-        1,
-        [(True, []), (False, [2])],
-    )
+    done(rowferry("cutover", "A"))
     target.execute("INSERT INTO a VALUES (4, 9); UPDATE a SET v = 9 WHERE id = 1")
+
+    repeat = done(rowferry("cutover", "--all", "--json")).json
+
+    assert [(each["sealed"], each["equal"]) for each in repeat] == [(True, False), (True, True)]
     source.execute("DELETE A WHERE id = 2")
-    for command in (["sync"], ["verify", "--repair"], ["remove"], ["edit", "--mode", "append"]):
+    for command in (
+        ["sync"],
+        ["verify", "--repair"],
+        ["verify", "--delete-extra", "--yes"],
+        ["remove"],
+        ["edit", "--mode", "append"],
+    ):
         refusal = rowferry(*command, "A")
         assert refusal.code == 2, command
         assert "was cut over" in refusal.err, command
     assert rowferry("add", "B", "--target", "a").code == 2
     done(rowferry("sync", "--all"))
-    done(rowferry("verify", "--all", "--repair"))
-    assert "a: cut over before" in done(rowferry("cutover", "--all")).out
+    assert rowferry("verify", "--all", "--repair", "--delete-extra", "--yes").code == 1
     assert target.rows("SELECT * FROM a ORDER BY id") == [(1, 9), (2, 1), (3, 1), (4, 9)]
 
     [worker] = done(rowferry("cutover", "A", "--undo", "--json")).json
@@ -40,22 +42,55 @@ def test_only_equal_tables_are_sealed_and_nothing_touches_them_until_the_undo(so
     assert ids(target, "a") == [1, 3, 4]
 
 
-@pytest.mark.parametrize(("mode", "kind"), [("append", "int"), ("mirror", "varchar(9)")])
-def test_a_source_that_is_still_written_to_is_not_sealed(source, databases, rowferry, mode, kind):
+@pytest.mark.parametrize(("mode", "kind"), [("append", "int"), ("mirror", "varchar(9)"), ("snapshot", "int")])
+def test_a_table_that_is_still_written_to_is_not_sealed(source, target, databases, rowferry, mode, kind):
     source.execute(f"CREATE TABLE T (id {kind} PRIMARY KEY, v int); INSERT T VALUES ('1', 0), ('3', 0)")
     load(rowferry, "T", mode=mode)
 
-    for write in (
-        "INSERT T VALUES ('4', 0)",
-        "INSERT T VALUES ('2', 0)",
-        "UPDATE T SET v = 1 WHERE id = '1'",
+    for side, write in (
+        (source, "INSERT T VALUES ('4', 0)"),
+        (source, "INSERT T VALUES ('2', 0)"),
+        (source, "UPDATE T SET v = 1 WHERE id = '1'"),
+        (target, "UPDATE t SET v = 2 WHERE id = '3'"),
     ):
-        sync(rowferry, "T")
-        [result] = cut_over(databases, [1], lambda _, write=write: source.execute(write))
-        assert result.equal is False, write
-        assert "Stop its writers" in result.error, write
+        done(rowferry("verify", "T", "--repair", "--delete-extra", "--yes"))
+        result = cut_over(databases, [1], at_the_last_look(side.execute, write))
+        assert result.tables[0].equal is False, write
+        assert "Stop its writers" in result.tables[0].error, write
 
     assert rowferry("list", "--json").json[0]["sealed_at"] is None
+
+
+def at_the_last_look(action, *arguments):
+    def on_progress(progress):
+        if (progress.step, progress.table) == ("Taking a last look", None):
+            action(*arguments)
+
+    return on_progress
+
+
+def test_a_worker_that_is_edited_during_the_cut_over_is_not_sealed(source, target, databases, rowferry):
+    source.execute("CREATE TABLE T (id int PRIMARY KEY, v int); INSERT T VALUES (1, 5)")
+    load(rowferry, "T", "--skip-columns", "v")
+    edit = "UPDATE rowferry.db_migration_workers SET skip_columns = '{}'"
+
+    result = cut_over(databases, [1], at_the_last_look(target.execute, edit))
+
+    assert "was edited" in result.blockers[0].message
+    assert target.value("SELECT sealed_at FROM rowferry.db_migration_workers") is None
+
+
+def test_a_worker_sealed_without_a_proof_is_compared_when_the_cut_over_is_repeated(source, target, rowferry):
+    source.execute("CREATE TABLE T (id int PRIMARY KEY); INSERT T VALUES (1)")
+    load(rowferry, "T")
+    target.execute("UPDATE rowferry.db_migration_workers SET sealed_at = now()")
+    done(rowferry("cutover", "--all"))
+    source.execute("INSERT T VALUES (2)")
+
+    repeat = rowferry("cutover", "--all", "--json")
+
+    assert (repeat.code, repeat.json[0]["samples"]["missing"]) == (1, [2])
+    assert ids(target, "t") == [1]
 
 
 def test_sequences_move_past_every_number_that_the_source_handed_out_and_never_back(source, target, rowferry):
@@ -95,6 +130,6 @@ def test_a_sequence_that_ends_too_early_holds_up_the_cut_over(source, target, ro
 
     [result] = rowferry("cutover", "T", "--json").json
 
-    target.execute(result["error"].partition("Run: ")[2])
+    target.execute(result["error"].partition("run: ")[2])
     done(rowferry("cutover", "T"))
     assert target.value("INSERT INTO t DEFAULT VALUES RETURNING id") == 3_000_000_001

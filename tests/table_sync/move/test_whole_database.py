@@ -48,27 +48,29 @@ def test_add_all_creates_what_its_dry_run_prints_and_says_why_it_skips_the_rest(
     report = done(rowferry("add-all", source.database, "--create", "--json")).json
 
     assert routes(report) == routes(planned)
-    assert {each["mode"] for each in report["added"]} == {"mirror"}
+    assert {each["mode"] for each in report["added"]} == {"mirror", "snapshot"}
     assert target.rows(COLUMNS) == from_printed
     assert from_printed == [
         ("codes", "maybe", "integer", False, False),
-        ("codes", "code", "character varying(2)", True, False),
+        ("codes", "code", "citext", True, False),
+        ("heap", "v", "integer", False, False),
         ("order_lines", "order_id", "integer", True, False),
         ("order_lines", "line_no", "smallint", True, False),
         ("order_lines", "unit_price", "numeric(19,4)", True, False),
-        ("order_lines", "user", "character varying(9)", False, False),
+        ("order_lines", "user", "citext", False, False),
         ("orderlines", "id", "integer", True, False),
         ("orders", "order_id", "bigint", True, True),
-        ("orders", "note", "text", False, False),
+        ("orders", "note", "citext", False, False),
+        ("twins", "id", "integer", True, False),
+        ("twins", "A B", "integer", False, False),
+        ("twins", "a_b", "integer", False, False),
         ("sales.orders", "ref", "uuid", True, False),
     ]
     keys = dict(target.rows(KEYS, ["p"]))
     assert (keys["order_lines"], keys["codes"]) == ("PRIMARY KEY (line_no, order_id)", "PRIMARY KEY (code)")
     skipped = reasons(report)
-    assert sorted(skipped) == sorted(reasons(planned)) == ["dbo.heap", "dbo.order_lines", "dbo.twins"]
-    assert "no primary key" in skipped["dbo.heap"]
+    assert sorted(skipped) == sorted(reasons(planned)) == ["dbo.order_lines"]
     assert "[Order Lines]" in skipped["dbo.order_lines"]
-    assert "would both become a_b" in skipped["dbo.twins"]
 
     source.execute("CREATE TABLE Sales.Later (id int PRIMARY KEY)")
     again = rowferry(
@@ -128,7 +130,7 @@ def test_add_constraints_carries_over_indexes_and_foreign_keys_and_lists_the_res
     done(rowferry("add", "A_B", "--create"))
     done(rowferry("sync", "A_B"))
     indexes = "SELECT tablename, indexdef ~ 'UNIQUE', split_part(indexdef, 'btree ', 2) FROM pg_indexes"
-    indexes += " WHERE schemaname = 'public' AND indexname !~ 'pkey' ORDER BY 1, 2"
+    indexes += " WHERE schemaname = 'public' AND indexname !~ 'pkey' ORDER BY 1, 2, 3"
     assert "CREATE UNIQUE INDEX" in done(rowferry("add-constraints", "--all", "--dry-run")).out
     assert target.rows(indexes) == []
 
@@ -137,8 +139,14 @@ def test_add_constraints_carries_over_indexes_and_foreign_keys_and_lists_the_res
     done(rowferry("sync", "A"))
     report = done(rowferry("add-constraints", "--all", "--json")).json
 
-    assert target.rows(indexes) == [("a", True, "(b_c)"), ("a_b", False, "(d DESC, e)"), ("a_b", True, "(c)")]
+    filtered = [("a_b", False, "(e) WHERE (e > 0)")] * source.is_stand_in
+    assert target.rows(indexes) == [
+        ("a", True, "(b_c)"),
+        ("a_b", False, "(d DESC, e)"),
+        *filtered,
+        ("a_b", True, "(c)"),
+    ]
     assert target.rows(KEYS, ["f"]) == [("a_b", "FOREIGN KEY (d) REFERENCES a(b_c) ON DELETE CASCADE")]
     left_out = sorted(" ".join(each["reason"].split()[:3]) for each in report["skipped"])
-    assert left_out == [*["Its filter is"] * source.is_stand_in, "No worker copies", "The column hidden"]
+    assert left_out == ["No worker copies", "The column hidden"]
     assert rowferry("add-constraints", "--all", "--json").json["statements"] == []

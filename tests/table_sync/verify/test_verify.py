@@ -71,6 +71,8 @@ def test_it_holds_a_few_batches_in_memory_and_not_the_table(source, databases, r
     source.execute(f"INSERT T SELECT n, REPLICATE('x', 2000) FROM {numbers(2000)}")
     load(rowferry, "T")
     use_ranges_of(100, monkeypatch)
+    # Arrow counts a batch only if it joins it from several of the driver's chunks.
+    use_limits(monkeypatch, batch_bytes=250_000)
     held = [pa.total_allocated_bytes()]
 
     result = verify(databases, 1, on_progress=lambda _: held.append(pa.total_allocated_bytes()))
@@ -106,8 +108,8 @@ def test_rows_written_while_it_runs_are_not_differences(
         "INSERT T VALUES ('12', 1), ('35', 1), ('50', 1)"
     ]
 
-    def write_once(_progress):
-        if writes:
+    def write_once(progress):
+        if writes and progress.rows:
             source.execute(writes.pop())
             assert not has_pass or run_pass(databases, 1).rows_deleted == 2
 

@@ -15,6 +15,12 @@ def upgrade() -> None:
             source_database text NOT NULL,
             pattern text NOT NULL
         );
+        CREATE TABLE rowferry.inventories (
+            source_server text,
+            source_database text,
+            inventory jsonb NOT NULL,
+            PRIMARY KEY (source_server, source_database)
+        );
         CREATE TABLE rowferry.proofs (
             worker_id bigint PRIMARY KEY REFERENCES rowferry.db_migration_workers ON DELETE CASCADE,
             proof jsonb NOT NULL,

@@ -1,0 +1,79 @@
+"""`rowferry status`."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from dagster_project.cli.arguments import migrated_databases
+from dagster_project.cli.output import JsonFlag, print_json, say
+from dagster_project.wording import command, sentence, worded
+
+if TYPE_CHECKING:
+    from table_sync.move.results import DatabaseStatus
+
+_STAGES = {"loading": "loading", "syncing": "loaded", "rehearsed": "rehearsed", "sealed": "cut over"}
+_UNITS = (("days", 86_400), ("h", 3600), ("min", 60))
+
+
+def status(as_json: JsonFlag = False) -> None:
+    """Show how far each database is, what blocks its cut-over, and the next command."""
+    from table_sync.move.status import database_statuses
+
+    with migrated_databases() as databases:
+        statuses = database_statuses(databases, asks_source=True)
+    if as_json:
+        print_json([dict(each) | {"next_step": _next_command(each)} for each in statuses])
+    else:
+        nothing = (
+            "There is no worker yet. To add a database's tables, run `rowferry add-all DATABASE --create`."
+        )
+        say("\n\n".join(map(_described, statuses)) or nothing)
+
+
+def duration(seconds: float) -> str:
+    unit, size = next(((unit, size) for unit, size in _UNITS if seconds >= 2 * size), ("s", 1))
+    return f"{max(0, seconds) / size:,.0f} {unit}"
+
+
+def _next_command(status: "DatabaseStatus") -> str | None:
+    if (step := status.next_step) is None:
+        return None
+    return command(step) if step.action else sentence(step)
+
+
+def _described(status: "DatabaseStatus") -> str:
+    name = f"{status.source_server}:{status.database}" if status.source_server else status.database
+    return "\n".join(
+        [f"{name}: {_STAGES[status.stage]}", *(f"  {label:<11}{text}" for label, text in _lines(status))]
+    )
+
+
+def _lines(status: "DatabaseStatus") -> Iterator[tuple[str, str]]:
+    sealed = f", {status.tables_sealed:,} sealed" if status.tables_sealed else ""
+    yield "Tables", f"{status.tables_loaded:,} of {status.tables:,} loaded{sealed}"
+    total = (
+        "" if status.rows is None else f" of {'about ' if status.stage == 'loading' else ''}{status.rows:,}"
+    )
+    left = "" if status.seconds_left is None else f", about {duration(status.seconds_left)} left"
+    yield "Rows", f"{status.rows_loaded:,}{total} loaded{left}"
+    if status.stage != "sealed":
+        stale = status.staleness_seconds
+        yield "Staleness", "not every table has been checked yet" if stale is None else duration(stale)
+        yield "Set aside", f"{status.rows_set_aside:,} {'row' if status.rows_set_aside == 1 else 'rows'}"
+    counts = f"{status.objects_done} done, {status.objects_left} left, {status.objects_by_hand} by hand"
+    yield "Schema", "no objects added yet" if status.objects_done is None else counts
+    if status.excluded:
+        yield "Excluded", ", ".join(status.excluded)
+    yield "Last proof", _last_proof(status)
+    for place, blocker in enumerate(status.blockers):
+        yield "" if place else "Blocked", worded(blocker.message, blocker.remedies)
+    if status.next_step:
+        yield "Next", sentence(status.next_step)
+
+
+def _last_proof(status: "DatabaseStatus") -> str:
+    if (proof := status.last_proof) is None:
+        return "none"
+    downtime = proof.estimated_downtime_seconds
+    estimate = f", with a downtime of about {duration(max(1, downtime))}" if downtime is not None else ""
+    kind = "rehearsal" if proof.rehearsal else "cut-over"
+    return f"{kind} {duration(status.proof_age_seconds or 0)} ago: {proof.outcome}{estimate}"

@@ -1,0 +1,164 @@
+"""How far the move of each database is, and whether it is safe to go."""
+
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+
+import sqlalchemy as sa
+
+from table_sync.model.errors import RowferryError
+from table_sync.model.inventory import Inventory, folded
+from table_sync.model.remedies import Remedy, by_action
+from table_sync.model.schema_objects import SchemaObject, State, in_state
+from table_sync.model.workers import Worker
+from table_sync.move.reports import stored_cutover, summaries
+from table_sync.move.results import Blocker, Cutover, CutoverSummary, DatabaseStatus, Stage
+from table_sync.move.scope import Coverage, Place, places_of, schema_blocker, source_table
+from table_sync.planning.databases import Databases
+from table_sync.registry.exclusions import read_exclusions
+from table_sync.registry.moves import read_inventory, rows_delivered
+from table_sync.registry.schema_objects import list_objects
+from table_sync.registry.workers import list_workers
+
+
+def database_statuses(databases: Databases, *, asks_source: bool = False) -> list[DatabaseStatus]:
+    """Without `asks_source`, the source's tables count as they were last seen. Writes nothing."""
+    workers = list_workers(databases.target)
+    seen = {place: _inventory_now(databases, place) for place in places_of(workers) if asks_source}
+    statuses = []
+    with databases.target.connect() as connection:
+        exclusions, reports = read_exclusions(connection), summaries(connection)
+        for place in places_of(workers):
+            now = seen.get(place)
+            inventory = now if isinstance(now, Inventory) else read_inventory(connection, *place)
+            coverage = Coverage.of(place, inventory, workers, exclusions)
+            own = [each for each in reports if str(place).casefold() in map(str.casefold, each.databases)]
+            statuses.append(_status(connection, coverage, own, [now] if isinstance(now, Blocker) else []))
+    return statuses
+
+
+def _inventory_now(databases: Databases, place: Place) -> Inventory | Blocker:
+    try:
+        return Inventory.of(place.design(databases))
+    except RowferryError as error:
+        return Blocker(kind="failed", message=str(error), remedies=error.remedies)
+
+
+def _status(
+    connection: sa.Connection, coverage: Coverage, reports: list[CutoverSummary], failures: list[Blocker]
+) -> DatabaseStatus:
+    place, workers, now = coverage.place, coverage.workers, datetime.now(UTC)
+    open_workers = [worker for worker in workers if not worker.sealed_at]
+    loading = [worker for worker in open_workers if not _is_loaded(worker)]
+    last = stored_cutover(connection, reports[0].id) if reports else None
+    objects = list_objects(connection, *place)
+    blockers = [
+        *failures,
+        *coverage.blockers(whole=True),
+        *_failing(open_workers),
+        *(schema_blocker(place, each) for each in in_state(objects, "blocking")),
+        *_found_by(last, workers),
+    ]
+    rows, rows_loaded, seconds_left = _rows(connection, coverage, loading)
+    checked = [worker.checked_as_of for worker in open_workers if worker.checked_as_of]
+    stage = _stage(open_workers, loading, last)
+    return DatabaseStatus(
+        source_server=place.server,
+        database=place.database,
+        stage=stage,
+        worker_ids=[worker.id for worker in workers],
+        tables=len(workers),
+        tables_loaded=len(workers) - len(loading),
+        tables_sealed=len(workers) - len(open_workers),
+        rows=rows,
+        rows_loaded=rows_loaded,
+        seconds_left=seconds_left,
+        staleness_seconds=(now - min(checked)).total_seconds()
+        if 0 < len(checked) == len(open_workers)
+        else None,
+        rows_set_aside=sum(worker.rows_set_aside for worker in open_workers),
+        objects_done=_count(objects, "done"),
+        objects_left=_count(objects, "planned", "at_cutover", "blocking"),
+        objects_by_hand=_count(objects, "by_hand", "failed"),
+        excluded=[each.pattern for each in coverage.exclusions],
+        last_proof=reports[0] if reports else None,
+        proof_age_seconds=(now - reports[0].finished_at).total_seconds() if reports else None,
+        blockers=blockers,
+        next_step=_next_step(stage, loading, blockers),
+    )
+
+
+def _is_loaded(worker: Worker) -> bool:
+    return worker.last_source_row_count is not None and not worker.catching_up
+
+
+def _rows(
+    connection: sa.Connection, coverage: Coverage, loading: Sequence[Worker]
+) -> tuple[int | None, int, float | None]:
+    """The source's rows, those of them that are loaded, and the seconds that the rest will take."""
+    estimates = {folded(name): rows for name, rows in coverage.inventory.tables}
+    delivered = rows_delivered(connection, [worker.id for worker in loading])
+    sizes: list[int | None] = []
+    done, left = 0, 0
+    for worker in coverage.workers:
+        size = worker.last_source_row_count
+        if worker in loading:
+            so_far = delivered.get(worker.id, (0, 0))[0]
+            estimate = estimates.get(folded(source_table(worker)), size)
+            size = None if estimate is None else max(estimate, so_far)
+            left += (size or so_far) - so_far
+        else:
+            so_far = min(size or 0, worker.last_target_row_count or 0)
+        sizes.append(size)
+        done += so_far
+    total = None if None in sizes else sum(filter(None, sizes))
+    pace = sum(pace for _, pace in delivered.values())
+    return total, done, round(left / pace) if pace and total is not None else None
+
+
+def _failing(workers: Sequence[Worker]) -> Iterator[Blocker]:
+    for worker in workers:
+        if worker.last_run_status == "error":
+            message = f"{worker.source_name}: {worker.last_error}"
+            yield Blocker(
+                kind="failed", table=worker.source_name, message=message, remedies=worker.last_remedies
+            )
+
+
+def _found_by(last: Cutover | None, workers: Sequence[Worker]) -> list[Blocker]:
+    """What only a comparison can find. It stands until the next one."""
+    sealed = {worker.source_name: worker.sealed_at is not None for worker in workers}
+    return [
+        blocker
+        for blocker in (last.blockers if last else [])
+        if blocker.table in sealed
+        and (blocker.kind == "unequal" or (blocker.kind == "written_to" and sealed[blocker.table]))
+    ]
+
+
+def _stage(open_workers: Sequence[Worker], loading: Sequence[Worker], last: Cutover | None) -> Stage:
+    if not open_workers:
+        return "sealed"
+    if loading:
+        return "loading"
+    proved = {table.worker_id for table in last.tables} if last and last.outcome == "ready" else set()
+    return "rehearsed" if all(worker.id in proved for worker in open_workers) else "syncing"
+
+
+def _next_step(stage: Stage, loading: Sequence[Worker], blockers: Sequence[Blocker]) -> Remedy | None:
+    if paused := [worker for worker in loading if not worker.worker_enabled]:
+        return by_action("To let a paused table load", "resume", paused[0].id)
+    if any(worker.last_run_status != "error" for worker in loading):
+        return by_action("To load the tables", "sync", None, "all")
+    for blocker in blockers:
+        # What the last comparison found may have been mended since.
+        if blocker.kind != "unequal" and blocker.remedies:
+            return blocker.remedies[0]
+    if stage == "sealed":
+        return None
+    if stage == "rehearsed" and not blockers:
+        return by_action("Once the source's writers are stopped", "cutover", None, "all")
+    return by_action("To rehearse the cut-over", "cutover", None, "all", "rehearse")
+
+
+def _count(objects: Sequence[SchemaObject], *states: State) -> int | None:
+    return len(in_state(objects, *states)) if objects else None

@@ -1,0 +1,88 @@
+"""`status` says how far a move is, and the report what it did."""
+
+import json
+import re
+
+from table_sync.move.reports import list_cutovers, read_cutover
+from tests.table_sync.moving import done, load, numbers
+
+
+def status(rowferry):
+    [only] = done(rowferry("status", "--json")).json
+    return only
+
+
+def test_status_follows_a_move_from_the_first_load_to_the_seal(source, target, rowferry):
+    assert "add-all" in done(rowferry("status")).out
+    for table in "AB":
+        source.execute(
+            f"CREATE TABLE {table} (id int PRIMARY KEY); INSERT {table} SELECT n FROM {numbers(9)}"
+        )
+    done(rowferry("add-all", source.database, "--create"))
+    done(rowferry("sync", "A"))
+
+    now = status(rowferry)
+    assert (now["stage"], now["tables_loaded"], now["tables"], now["rows_loaded"]) == ("loading", 1, 2, 9)
+    assert now["next_step"] == "rowferry sync --all"
+
+    done(rowferry("sync", "--all"))
+    source.execute("CREATE TABLE Later (id int)")
+    now = status(rowferry)
+    assert (now["stage"], now["rows"], now["rows_loaded"]) == ("syncing", 18, 18)
+    assert [each["kind"] for each in now["blockers"]] == ["no_worker"]
+    assert now["staleness_seconds"] >= 0
+
+    done(rowferry(*now["next_step"].split()[1:]))
+    done(rowferry("sync", "--all"))
+    assert status(rowferry)["next_step"] == "rowferry cutover --all --rehearse"
+    target.execute("INSERT INTO a VALUES (99)")
+    assert rowferry("cutover", "--all", "--rehearse").code == 1
+    assert "1 extra" in done(rowferry("status")).out
+
+    target.execute("DELETE FROM a WHERE id = 99")
+    done(rowferry("cutover", "--all", "--rehearse"))
+    now = status(rowferry)
+    assert (now["stage"], now["blockers"], now["next_step"]) == ("rehearsed", [], "rowferry cutover --all")
+
+    done(rowferry("cutover", "--all"))
+    now = status(rowferry)
+    assert (now["stage"], now["tables_sealed"], now["next_step"]) == ("sealed", 3, None)
+    done(rowferry("cutover", "--all", "--undo"))
+    assert status(rowferry)["stage"] == "syncing"
+
+
+def test_the_report_names_what_was_proved_and_what_stayed_behind(
+    source, target, databases, rowferry, tmp_path
+):
+    source.execute("CREATE TABLE T (id int IDENTITY PRIMARY KEY, v varchar(20), [<i>] int, at datetime2(7))")
+    source.execute("INSERT T (v) VALUES ('a'), ('b'), ('<script>'); CREATE TABLE [Tmp <b>] (id int)")
+    source.execute("CREATE PROCEDURE Tidy AS SELECT 1")
+    load(rowferry, "T", "--where", "v <> '<script>'", "--skip-columns", "<i>", "--times", "cut")
+    done(rowferry("exclude", "tmp*"))
+    assert rowferry("cutover", "--all", "--report", "nowhere/report.html").code == 2
+    assert rowferry("cutover", "--all", "--report", "report.pdf").code == 2
+
+    done(rowferry("cutover", "--all", "--report", "report.JSON"))
+    done(rowferry("cutover", "--all", "--report", "report.html"))
+
+    report = json.loads((tmp_path / "report.JSON").read_text())
+    [table] = report["tables"]
+    assert (table["source_rows"], table["target_rows"], table["row_filter"]) == (2, 2, "v <> '<script>'")
+    assert table["source_checksum"] == table["target_checksum"] != "0" * 16
+    assert [each["next_value"] for each in report["sequences"]] == [4]
+    assert [each["name"].rpartition(".")[2] for each in report["cut"]] == ["at"]
+    assert [each["kind"] for each in report["left_by_hand"]] == ["procedure"]
+    assert [each["role"] for each in report["servers"]] == ["source", "target"]
+    page = (tmp_path / "report.html").read_text()
+    for text in (
+        "&lt;script&gt;",
+        "&lt;i&gt;",
+        "&lt;b&gt;",
+        table["source_checksum"],
+        report["sequences"][0]["sequence"],
+    ):
+        assert text in page
+    assert re.findall("<(?:script|i|b)>", page) == []
+    first = list_cutovers(databases.target)[-1]
+    assert read_cutover(databases.target, first.id).model_dump(mode="json") == report
+    source.execute("DROP PROCEDURE Tidy")
