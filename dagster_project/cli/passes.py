@@ -15,7 +15,7 @@ from dagster_project.cli.arguments import (
 from dagster_project.cli.output import JsonFlag, print_json, print_table, say, warn
 from dagster_project.cli.progress import progress_bar
 from dagster_project.wording import worded
-from table_sync.model.errors import NotFound, PassRunning, Refused
+from table_sync.model.errors import Refused
 
 if TYPE_CHECKING:
     from table_sync.model.results import PassResult
@@ -61,9 +61,8 @@ def sync(
     as_json: JsonFlag = False,
 ) -> None:
     """Run one pass of each worker, parents before children."""
-    from table_sync.model.results import PassResult
-    from table_sync.scheduling.ordering import pass_each
-    from table_sync.sync.passes import refuse_sealed, run_pass
+    from table_sync.scheduling.all_tables import sync_tables
+    from table_sync.sync.passes import refuse_sealed
     from table_sync.sync.state.options import PassOptions
 
     if refill and keep_erased:
@@ -72,17 +71,9 @@ def sync(
         full=full, allow_deletes=allow_deletes, new_source=new_source, refill=refill, keep_erased=keep_erased
     )
 
-    def one_pass(worker: "Worker") -> PassResult:
-        try:
-            with progress_bar(worker.source_name) as show:
-                result = run_pass(databases, worker.id, options, show)
-        except (PassRunning, NotFound) as error:
-            result = PassResult(
-                worker_id=worker.id, status="error", error=str(error), remedies=error.remedies
-            )
+    def tell(worker: "Worker", result: "PassResult") -> None:
         if not as_json and (result.error is None or result.batches or result.rows_deleted):
             say(f"{worker.source_name} → {worker.target_name}: {_summary(result)}")
-        return result
 
     with migrated_databases() as databases:
         workers = chosen_workers(
@@ -91,7 +82,8 @@ def sync(
         for worker in workers:
             refuse_sealed(worker)
         databases.require_source()
-        results = pass_each(databases.target, workers, one_pass)
+        with progress_bar("Syncing") as show:
+            results = sync_tables(databases, workers, options, show, tell)
     # Only now, because a worker's second pass may have mended what its first reported.
     sources = {worker.id: worker.source_name for worker in workers}
     for result in filter(lambda result: result.error, results):
@@ -129,6 +121,7 @@ def _summary(result: "PassResult") -> str:
         "updated": result.rows_updated,
         "deleted": result.rows_deleted,
         "set aside": result.rows_rejected,
+        "waiting for another table": result.rows_waiting,
         "values stripped of NUL": result.values_stripped,
     }
     parts = [

@@ -22,11 +22,36 @@ def progress_bar(title: str) -> Iterator[Callable[["Progress"], None] | None]:
         progress.BarColumn(),
         progress.TextColumn("{task.fields[rows]:,} rows"),
         progress.TimeElapsedColumn(),
+        progress.TextColumn("{task.fields[left]}"),
     )
-    with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task("".join(filter(str.isprintable, title)), total=None, rows=0)
+    console = Console(stderr=True)
+    with progress.Progress(
+        *columns, console=console, transient=True, redirect_stdout=sys.stdout.isatty()
+    ) as bar:
+        task = bar.add_task(_printable(title), total=None, rows=0, left="")
 
         def show(now: "Progress") -> None:
-            bar.update(task, rows=now.rows, completed=now.fraction, total=None if now.fraction is None else 1)
+            seconds = bar.tasks[0].time_remaining
+            bar.update(
+                task,
+                description=_printable(heading(title, now)),
+                rows=now.rows,
+                completed=now.fraction,
+                total=None if now.fraction is None else 1,
+                left=f"{int(seconds) // 60}:{int(seconds) % 60:02} left" if seconds else "",
+            )
 
         yield show
+
+
+def heading(title: str, now: "Progress") -> str:
+    from table_sync.model.progress import OverallProgress
+
+    if not isinstance(now, OverallProgress):
+        return title
+    place = f"({min(now.tables_done + 1, now.tables)} of {now.tables})" if now.tables > 1 else None
+    return " ".join(filter(None, [now.step or title, now.table, place]))
+
+
+def _printable(text: str) -> str:
+    return "".join(filter(str.isprintable, text))

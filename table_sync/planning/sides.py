@@ -15,6 +15,7 @@ from table_sync.model.plan import Plan
 from table_sync.model.workers import WorkerSettings
 from table_sync.planning.databases import Databases
 from table_sync.planning.pairing import key_plan, make_plan
+from table_sync.registry.reading import reading
 from table_sync.source import catalog as source_catalog
 from table_sync.source.keyless import KeylessReader
 from table_sync.source.queries import Selection
@@ -87,7 +88,7 @@ def read_both(
 
 
 def read_target(connection: sa.Connection, settings: WorkerSettings) -> TargetTable:
-    with connection.begin():
+    with reading(connection):
         return target_catalog.read_table(connection, TableName(settings.target_schema, settings.target_table))
 
 

@@ -10,10 +10,12 @@ import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 import psutil
 import sqlalchemy as sa
@@ -22,8 +24,9 @@ from table_sync.model.errors import NotFound, PassRunning, RowferryError, Unreac
 from table_sync.model.remedies import SEE_WORKERS
 from table_sync.model.results import PassResult
 from table_sync.registry.history import record_pass
-from table_sync.registry.locks import Lock, hold
+from table_sync.registry.locks import Lock, holding
 from table_sync.registry.notifications import Notification
+from table_sync.registry.reading import begun_with, reading
 from table_sync.registry.tables.passes import leases
 from table_sync.registry.tables.workers import workers
 
@@ -31,6 +34,17 @@ HEARTBEAT_SECONDS = 10
 SILENCE_LIMIT = timedelta(seconds=60)
 _SLOT_POLL_SECONDS = 0.25
 _DIED = "The pass's process ended before it finished. The next pass carries on from the last batch."
+
+# Postgres then ends the transaction of a client that froze or was cut off, which frees its locks.
+_LIMIT_SILENCE = f"set_config('idle_in_transaction_session_timeout', '{SILENCE_LIMIT.seconds}s', true)"
+_IS_RECENT = (leases.c.heartbeat_at > sa.func.clock_timestamp() - SILENCE_LIMIT).label("is_recent")
+_own, _other = workers.alias(), workers.alias()
+# One row of NULLs where the worker exists and its server has no lease.
+_ON_SAME_SERVER = (
+    sa.select(leases, _IS_RECENT)
+    .select_from(_own.outerjoin(leases.join(_other), _other.c.source_server == _own.c.source_server))
+    .where(_own.c.id == sa.bindparam("id"))
+)
 
 # Leases that this process failed to give back, because the target was down at the time.
 _abandoned: set[uuid.UUID] = set()
@@ -49,22 +63,40 @@ class Lease:
 
     def renew(self, connection: sa.Connection) -> None:
         """Holds off any takeover until the transaction ends. Raises when the lease is gone."""
-        renewal = leases.update().where(self._own).values(heartbeat_at=sa.func.clock_timestamp())
-        if connection.scalar(renewal.returning(_limit_silence())) is None:
-            raise LeaseLost
+        _require_row(connection.exec_driver_sql(self._renewal))
 
     def confirm(self, connection: sa.Connection) -> None:
         """Like `renew`, for a helper of the pass: it doesn't keep a dead holder's lease alive."""
-        held = sa.select(_limit_silence()).where(self._own).with_for_update(read=True, key_share=True)
-        if connection.scalar(held) is None:
-            raise LeaseLost
+        _require_row(connection.exec_driver_sql(self._confirmation))
+
+    @contextmanager
+    def renewed(self, connection: sa.Connection) -> Iterator[sa.Connection]:
+        """A transaction that begins with `renew`."""
+        with begun_with(connection, self._renewal) as result:
+            _require_row(result)
+            yield connection
+
+    @contextmanager
+    def confirmed(self, connection: sa.Connection) -> Iterator[sa.Connection]:
+        with begun_with(connection, self._confirmation) as result:
+            _require_row(result)
+            yield connection
 
     def give_back(self, connection: sa.Connection) -> None:
-        connection.execute(leases.delete().where(self._own))
+        connection.exec_driver_sql(f"DELETE FROM {leases.fullname} WHERE {self._own}")
 
     @property
-    def _own(self) -> sa.ColumnElement[bool]:
-        return sa.and_(leases.c.worker_id == self.worker_id, leases.c.token == self.token)
+    def _renewal(self) -> str:
+        beat = f"UPDATE {leases.fullname} SET heartbeat_at = clock_timestamp()"
+        return f"{beat} WHERE {self._own} RETURNING {_LIMIT_SILENCE}"
+
+    @property
+    def _confirmation(self) -> str:
+        return f"SELECT {_LIMIT_SILENCE} FROM {leases.fullname} WHERE {self._own} FOR KEY SHARE"
+
+    @property
+    def _own(self) -> str:
+        return f"worker_id = {self.worker_id:d} AND token = '{self.token}'"
 
 
 @dataclass(frozen=True)
@@ -85,7 +117,7 @@ def leased(
     wait_seconds: float | None = None,
     waits_for_holder: bool = False,
 ) -> Iterator[Lease]:
-    """Holds the worker. Waits while `max_passes` other workers are held; raises when this one is."""
+    """Holds the worker. Waits while `max_passes` others of its source server are held; raises when this one is."""
     give_up_at = None if wait_seconds is None else time.monotonic() + wait_seconds
     token = uuid.uuid4()
     try:
@@ -104,7 +136,7 @@ def leased(
             yield lease
     finally:
         try:
-            with engine.begin() as connection:
+            with engine.connect() as connection, reading(connection):
                 lease.give_back(connection)
         except RowferryError:
             _abandoned.add(token)
@@ -134,19 +166,18 @@ def current_lease(connection: sa.Connection, worker_id: int) -> Lease | None:
 
 
 def running_passes(engine: sa.Engine) -> list[Holder]:
-    with engine.connect() as connection:
+    with engine.connect() as connection, reading(connection):
         return [holder for holder in _holders(connection) if holder.is_alive]
 
 
 def dead_passes(engine: sa.Engine) -> list[Holder]:
-    with engine.connect() as connection:
+    with engine.connect() as connection, reading(connection):
         return [holder for holder in _holders(connection) if not holder.is_alive]
 
 
 def record_dead_passes(engine: sa.Engine) -> list[Notification | None]:
     """Records an error for each pass whose process died, and frees its worker. One item per pass."""
-    with engine.begin() as connection:
-        _hold_leases(connection)
+    with engine.connect() as connection, _holding_leases(connection):
         dead = [holder for holder in _holders(connection, lock=True) if not holder.is_alive]
         return [_record_death(connection, holder) for holder in dead]
 
@@ -159,16 +190,18 @@ def _take(
     run_id: str | None,
     waits_for_holder: bool,
 ) -> Lease | None:
-    with engine.begin() as connection:
-        _hold_leases(connection)
-        if connection.scalar(sa.select(workers.c.id).where(workers.c.id == worker_id)) is None:
+    with engine.connect() as connection, _holding_leases(connection):
+        rows = connection.execute(_ON_SAME_SERVER, {"id": worker_id}).all()
+        if not rows:
             raise NotFound(f"There is no worker {worker_id}.", "id", SEE_WORKERS)
-        running = [holder.worker_id for holder in _holders(connection) if holder.is_alive]
+        held = [_holder(row) for row in rows if row.token is not None]
+        running = [holder.worker_id for holder in held if holder.is_alive]
         if worker_id in running and not waits_for_holder:
             raise PassRunning(f"A pass is already running for worker {worker_id}. Wait for it to finish.")
         if worker_id in running or (max_passes is not None and len(running) >= max_passes):
             return None
-        connection.execute(leases.delete().where(leases.c.worker_id == worker_id))
+        if any(holder.worker_id == worker_id for holder in held):
+            connection.execute(leases.delete().where(leases.c.worker_id == worker_id))
         taken = leases.insert().values(
             worker_id=worker_id,
             token=token,
@@ -181,31 +214,29 @@ def _take(
     return Lease(worker_id, token, started_at)
 
 
-def _limit_silence() -> sa.ColumnElement[str]:
-    """Postgres then ends the transaction of a client that froze or was cut off, which frees its locks."""
-    milliseconds = str(SILENCE_LIMIT // timedelta(milliseconds=1))
-    return sa.func.set_config("idle_in_transaction_session_timeout", milliseconds, True)
+def _require_row(result: sa.CursorResult[Any]) -> None:
+    if result.first() is None:
+        raise LeaseLost
 
 
-def _hold_leases(connection: sa.Connection) -> None:
-    connection.execute(sa.select(_limit_silence()))
-    hold(connection, Lock.LEASES)
+def _holding_leases(connection: sa.Connection) -> AbstractContextManager[object]:
+    return begun_with(connection, f"SELECT {_LIMIT_SILENCE}, {holding(Lock.LEASES)}")
 
 
 def _holders(connection: sa.Connection, *, lock: bool = False) -> list[Holder]:
-    is_recent = leases.c.heartbeat_at > sa.func.clock_timestamp() - SILENCE_LIMIT
-    query = sa.select(leases, is_recent.label("is_recent"))
+    query = sa.select(leases, _IS_RECENT)
     return [
-        Holder(
-            row.worker_id,
-            row.run_id,
-            row.started_at,
-            row.is_recent
-            and row.token not in _abandoned
-            and (row.machine != _machine() or _is_running(row.pid, row.process_started)),
-        )
-        for row in connection.execute(query.with_for_update(skip_locked=True) if lock else query)
+        _holder(row) for row in connection.execute(query.with_for_update(skip_locked=True) if lock else query)
     ]
+
+
+def _holder(row: sa.Row[Any]) -> Holder:
+    is_alive = (
+        row.is_recent
+        and row.token not in _abandoned
+        and (row.machine != _machine() or _is_running(row.pid, row.process_started))
+    )
+    return Holder(row.worker_id, row.run_id, row.started_at, is_alive)
 
 
 def _record_death(connection: sa.Connection, holder: Holder) -> Notification | None:
@@ -229,6 +260,7 @@ def _start_after_boot(process: psutil.Process) -> float:
     return process.create_time() - psutil.boot_time()
 
 
+@cache
 def _machine() -> str:
     """Equal for two processes only if they see the same process ids; containers can share a host name."""
     namespace = Path("/proc/self/ns/pid")

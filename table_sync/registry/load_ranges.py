@@ -1,4 +1,4 @@
-"""The parts of a large load that are still to be copied, and who is copying each."""
+"""The parts of a large load that are still to be copied, and who is copying each. Ids follow the keys' order."""
 
 import uuid
 from collections.abc import Sequence
@@ -56,14 +56,18 @@ def add_load_ranges(connection: sa.Connection, worker_id: int, spans: Sequence[S
     connection.execute(load_ranges.insert().values(rows))
 
 
+def has_parts(connection: sa.Connection, worker_id: int) -> bool:
+    return bool(connection.scalar(sa.select(sa.exists().where(_columns.worker_id == worker_id))))
+
+
 def unfinished_spans(connection: sa.Connection, worker_id: int) -> list[Span]:
     query = sa.select(_columns.low, _columns.high).where(_columns.worker_id == worker_id, _UNFINISHED)
-    return [Span(*row) for row in connection.execute(query.order_by(_columns.high))]
+    return [Span(*row) for row in connection.execute(query.order_by(_columns.id))]
 
 
 def claim_next(connection: sa.Connection, worker_id: int) -> Claim | None:
     free = sa.select(_columns.id).where(_columns.worker_id == worker_id, _UNFINISHED, _IS_FREE)
-    lowest = free.order_by(_columns.high).limit(1).with_for_update(skip_locked=True).scalar_subquery()
+    lowest = free.order_by(_columns.id).limit(1).with_for_update(skip_locked=True).scalar_subquery()
     token = uuid.uuid4()
     claim = load_ranges.update().where(_columns.id == lowest).values(token=token, heartbeat_at=sa.func.now())
     row = connection.execute(claim.returning(_columns.id, _columns.low, _columns.high)).first()
@@ -76,9 +80,9 @@ def free_all(connection: sa.Connection, worker_id: int) -> None:
 
 
 def cut_off_above(connection: sa.Connection, worker_id: int, key: int) -> None:
-    own = _columns.worker_id == worker_id
-    connection.execute(load_ranges.delete().where(own, _columns.low >= key))
-    connection.execute(load_ranges.update().where(own, _columns.high > key).values(high=key))
+    own, bound = _columns.worker_id == worker_id, sa.literal(key, _columns.high.type)
+    connection.execute(load_ranges.delete().where(own, _columns.low >= bound))
+    connection.execute(load_ranges.update().where(own, _columns.high > bound).values(high=key))
 
 
 def collect_finished(connection: sa.Connection, worker_id: int) -> tuple[int, int]:

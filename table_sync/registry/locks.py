@@ -14,5 +14,8 @@ class Lock(IntEnum):
 
 
 def hold(connection: sa.Connection, lock: Lock) -> None:
-    keys = (sa.cast(key, sa.Integer) for key in (_NAMESPACE, lock.value))
-    connection.execute(sa.select(sa.func.pg_advisory_xact_lock(*keys)))
+    connection.exec_driver_sql(f"SELECT {holding(lock)}")
+
+
+def holding(lock: Lock) -> str:
+    return f"pg_advisory_xact_lock({_NAMESPACE}, {lock.value})"

@@ -1,4 +1,4 @@
-"""Statements outside any transaction, which saves the round trips of BEGIN and COMMIT."""
+"""Ways to save the round trips of BEGIN and COMMIT."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,17 +7,27 @@ from typing import Any, cast
 import psycopg
 import sqlalchemy as sa
 
+_Status = psycopg.pq.TransactionStatus
+
 
 @contextmanager
 def reading(connection: sa.Connection) -> Iterator[sa.Connection]:
-    """Under READ COMMITTED, a transaction that only reads would see just the same."""
+    """Each statement stands alone. Under READ COMMITTED, a transaction that only reads would see just the same."""
     driver = cast(psycopg.Connection[Any], connection.connection.driver_connection)
-    with connection.begin():
-        driver.autocommit = True
-        try:
+    try:
+        with connection.begin():
+            driver.autocommit = True
             yield connection
-        finally:
-            if driver.info.transaction_status == psycopg.pq.TransactionStatus.IDLE:
-                driver.autocommit = False
-            else:
-                connection.invalidate()
+    finally:
+        if driver.info.transaction_status == _Status.IDLE:
+            driver.autocommit = False
+        else:
+            connection.invalidate()
+
+
+@contextmanager
+def begun_with(connection: sa.Connection, statement: str) -> Iterator[sa.CursorResult[Any]]:
+    """A transaction whose BEGIN travels with its first statement, which takes no parameters."""
+    with reading(connection):
+        # A BEGIN takes in what came before it in the same message, and the driver shows the first result.
+        yield connection.exec_driver_sql(f"{statement}; BEGIN")

@@ -16,9 +16,11 @@ from table_sync.model.workers import Worker
 from table_sync.planning.databases import Databases
 from table_sync.planning.sides import Sides, both_sides
 from table_sync.registry import key_ranges
-from table_sync.registry.key_ranges import NEVER, Contents, Record
+from table_sync.registry.key_ranges import NEVER, Contents, KeyRange, Record
 from table_sync.registry.leases import leased
+from table_sync.registry.new_ranges import add_ranges
 from table_sync.registry.premises import Conversion, Premises, read_premises, write_premises
+from table_sync.registry.reading import reading
 from table_sync.sync.other_data import example_of_other_data, spread
 from table_sync.sync.state.recorder import Recorder, open_recorder
 from table_sync.sync.state.tally import OutOfTime, Tally
@@ -41,8 +43,7 @@ class Survey:
     def store(self, connection: sa.Connection, worker_id: int) -> Record:
         plan = self.plan
         key_ranges.forget_all(connection, worker_id)
-        for span, values in self.ranges:
-            key_ranges.add_range(connection, worker_id, span, **values)
+        add_ranges(connection, worker_id, self.ranges)
         record = Record(plan.basis, plan.source_columns)
         key_ranges.write_record(connection, worker_id, record)
         premises = Premises(
@@ -80,11 +81,14 @@ def survey(sides: Sides, *, adopt: bool = False) -> Survey:
     return Survey(plan, ranges, gap_count, unfinished_up_to)
 
 
-def adopt_rest(sides: Sides, recorder: Recorder, tally: Tally) -> None:
-    """Goes on where a survey left off. Each range commits by itself, so this can end at any moment."""
+def adopt_rest(sides: Sides, recorder: Recorder, tally: Tally) -> list[KeyRange]:
+    """Goes on where a survey left off. Each range commits by itself, so this can end at any moment.
+
+    Returns all ranges if it had anything to do.
+    """
     up_to = recorder.premises.adopting_up_to
     if up_to is None:
-        return
+        return []
     low = next((each.high for each in recorder.read_ranges()[-1:]), None)
     for span, _, values in _ranges(sides, Span(low, up_to)):
         with recorder.recording() as connection:
@@ -94,11 +98,12 @@ def adopt_rest(sides: Sides, recorder: Recorder, tally: Tally) -> None:
             raise OutOfTime
     with recorder.recording():
         recorder.change_premises(adopting_up_to=None)
+    return recorder.read_ranges()
 
 
 def finish_adoption(databases: Databases, worker: Worker) -> None:
     """For a worker that was just stored. A pass that is running does the same by itself."""
-    with databases.target.connect() as connection:
+    with databases.target.connect() as connection, reading(connection):
         if read_premises(connection, worker.id).adopting_up_to is None:
             return
     with (

@@ -4,6 +4,8 @@ import logging
 import time
 from collections.abc import Callable
 
+import sqlalchemy as sa
+
 from table_sync.model.errors import Refused, RowferryError, Unreachable
 from table_sync.model.remedies import Remedy, by_action
 from table_sync.model.results import WORK_DONE, PassResult, Progress
@@ -12,8 +14,10 @@ from table_sync.planning.databases import Databases
 from table_sync.registry.gate import require_open_gate
 from table_sync.registry.history import error_text, record_pass
 from table_sync.registry.leases import Lease, LeaseLost, leased
+from table_sync.registry.reading import reading
+from table_sync.registry.tables.workers import workers
 from table_sync.registry.webhook import post_notification
-from table_sync.registry.workers import get_worker, workers_writing_to
+from table_sync.registry.workers import read_workers
 from table_sync.sync.counting import concluded
 from table_sync.sync.state.options import PassOptions
 from table_sync.sync.state.tally import Tally
@@ -50,10 +54,13 @@ def _pass_under_lease(
     databases: Databases, lease: Lease, options: PassOptions, on_progress: Callable[[Progress], None] | None
 ) -> PassResult:
     # Read under the lease, so that a pass can't slip past a cut-over.
-    worker = get_worker(databases.target, lease.worker_id)
-    with databases.target.connect() as connection:
-        for each in workers_writing_to(connection, worker.target_schema, worker.target_table):
-            refuse_sealed(each)
+    with databases.target.connect() as connection, reading(connection):
+        sharing = read_workers(connection, _shares_target_with(lease.worker_id))
+    worker = next((each for each in sharing if each.id == lease.worker_id), None)
+    if worker is None:
+        raise LeaseLost
+    for each in sharing:
+        refuse_sealed(each)
     deadline = None if options.time_limit_seconds is None else time.monotonic() + options.time_limit_seconds
     steps = Steps(databases, worker, lease, options, Tally(databases.limits, on_progress, deadline))
     try:
@@ -64,6 +71,12 @@ def _pass_under_lease(
         log.debug("Worker %s failed unexpectedly.", worker.id, exc_info=True)
         result = _failed(worker, f"Unexpected {type(error).__name__}: {error}")
     return _finish(steps, result)
+
+
+def _shares_target_with(worker_id: int) -> sa.ColumnElement[bool]:
+    own = workers.alias()
+    target = sa.select(own.c.target_schema, own.c.target_table).where(own.c.id == worker_id)
+    return sa.tuple_(workers.c.target_schema, workers.c.target_table).in_(target)
 
 
 def refuse_sealed(worker: Worker) -> None:
@@ -109,8 +122,7 @@ def _finish(steps: Steps, result: PassResult) -> PassResult:
     result = result.model_copy(update={**figures, "previous_target_max_pk": before})
     try:
         result = concluded(databases.target, result, lease.started_at)
-        with databases.target.begin() as connection:
-            lease.renew(connection)
+        with databases.target.connect() as connection, lease.renewed(connection):
             options = steps.options
             news = record_pass(
                 connection, result, lease.started_at, options.run_id, in_dagster=options.in_dagster

@@ -67,8 +67,8 @@ class Steps:
 
         unfinished = {}
         try:
-            adopt_rest(sides, recorder, tally)
-            Load(self.databases, sides, recorder, tally).copy_new_rows(ceiling, at_start)
+            ranges = adopt_rest(sides, recorder, tally) or ranges
+            Load(self.databases, sides, recorder, tally).copy_new_rows(ranges, ceiling, at_start)
             following.follow_changes()
         except OutOfTime:
             unfinished = {"catching_up": True, "source_row_count": None}

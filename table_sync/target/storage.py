@@ -29,10 +29,18 @@ class TargetNow:
 
 
 def look_at(target: TargetKeys) -> TargetNow:
-    files = _FILES.format(oid=target.plan.target.oid)
-    highest = target.highest() if target.plan.key else None
-    [row] = target.rows(f"SELECT NOT EXISTS (SELECT FROM {target.table}), coalesce(({files}), '')")
-    return TargetNow(highest, *row)
+    plan = target.plan
+    highest = (
+        f"SELECT max({target.sql.columns}) FROM {target.table} t"
+        if plan.key and plan.key_kind.is_ordered_alike
+        else "SELECT NULL"
+    )
+    files = _FILES.format(oid=plan.target.oid)
+    [(found, *others)] = target.rows(
+        f"SELECT ({highest}), NOT EXISTS (SELECT FROM {target.table}), coalesce(({files}), '')"
+    )
+    # A numeric key can have a fraction, or be too large.
+    return TargetNow(found if found is None or isinstance(found, int) else target.highest(), *others)
 
 
 def storage_of(connection: sa.Connection, table: TargetTable) -> str:

@@ -12,7 +12,8 @@ import sqlalchemy as sa
 from table_sync.model.pairs import Pair
 from table_sync.model.plan import Plan
 from table_sync.model.set_aside import COLLISION, SetAsideAt
-from table_sync.target.connection import Cursor, cursor
+from table_sync.target.beginning import begun
+from table_sync.target.connection import Cursor
 from table_sync.target.ddl import qualified, quote
 from table_sync.target.errors import is_about_a_row
 from table_sync.target.stage import STAGE, Stage, copy_rows, staged
@@ -22,7 +23,7 @@ from table_sync.values.convert import POSITION, convert_batch
 _ROWS_TRIED_SINGLY = 1000
 
 # The first five make Postgres drop a transaction whose client is cut off, and so free its rows.
-_BEGIN_WRITING = b"""
+_BEGIN_WRITING = """
 SET LOCAL tcp_keepalives_idle = 15; SET LOCAL tcp_keepalives_interval = 5; SET LOCAL tcp_keepalives_count = 3;
 SET LOCAL tcp_user_timeout = '30s'; SET LOCAL idle_in_transaction_session_timeout = '60s';
 SET LOCAL jit = off; SET CONSTRAINTS ALL IMMEDIATE; SAVEPOINT untouched
@@ -57,8 +58,7 @@ class Outcome:
 @contextmanager
 def writing(connection: sa.Connection) -> Iterator[Cursor]:
     """One transaction, for one call of `insert_rows`, `update_rows` or `delete_rows` and its record."""
-    with connection.begin(), cursor(connection) as opened:
-        opened.execute(_BEGIN_WRITING)
+    with begun(connection, _BEGIN_WRITING) as opened:
         yield opened
 
 
@@ -73,7 +73,6 @@ def insert_rows(
     batch: pa.RecordBatch,
     *,
     may_be_taken: bool,
-    stop_after: None = None,
     held_back: Sequence[SetAsideAt] = (),
 ) -> Outcome:
     """Inserts rows that were never delivered. An equal row that is there already counts as stored."""
@@ -89,7 +88,6 @@ def update_rows(
     columns: Sequence[Pair],
     *,
     restore: bool,
-    stop_after: None = None,
     held_back: Sequence[SetAsideAt] = (),
 ) -> Outcome:
     """Sets `columns` where they differ. A row that is gone from the target stays gone, unless `restore`."""

@@ -44,8 +44,8 @@ class SnapshotRecord:
         return Buckets(len(self.ranges), chosen)
 
     def delivered(self, numbers: Iterable[int]) -> pa.RecordBatch:
-        found = (key_ranges.read_contents(self.recorder.connection, self.ranges[n].id) for n in numbers)
-        return pa.concat_batches([NO_ROWS, *(each.delivered for each in found)])
+        found = key_ranges.read_many_contents(self.recorder.connection, [self.ranges[n].id for n in numbers])
+        return pa.concat_batches([NO_ROWS, *(each.delivered for each in found.values())])
 
     def store(self, buckets: Buckets, delivered: pa.RecordBatch, set_aside: Sequence[SetAside]) -> None:
         """Replaces those buckets, in the caller's transaction."""

@@ -1,7 +1,7 @@
 """A pass's hold on its worker's record, and what a written batch adds to that."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -31,12 +31,9 @@ class Recorder:
     def worker_id(self) -> int:
         return self.lease.worker_id
 
-    @contextmanager
-    def recording(self) -> Iterator[sa.Connection]:
+    def recording(self) -> AbstractContextManager[sa.Connection]:
         """A transaction on rowferry's own tables that commits only while the lease is held."""
-        with self.connection.begin():
-            self.lease.renew(self.connection)
-            yield self.connection
+        return self.lease.renewed(self.connection)
 
     def reading(self) -> AbstractContextManager[sa.Connection]:
         return reading(self.connection)

@@ -31,7 +31,6 @@ class Tally:
     # Grows when the target's statement timeout shows that batches are too large.
     batch_divisor: int = 1
     keys_to_cover: int = 0
-    allowance: None = None
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     @property

@@ -186,5 +186,5 @@ def test_preview_gives_live_figures_and_writes_nothing(orders, target, rowferry)
     orders.sync()
     orders.insert([2, 100, 200])
     orders.erase([0])
-    assert figures() == [6, 2, 2, 200, 5]
+    assert figures() == [6, 2, 3, 200, 5]
     assert orders.copied() == [-1, 5]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.table_sync.moving import done, failed_sync, ids, sync
+from tests.table_sync.moving import done, ids, sync
 
 
 def make_tables(source, target, rowferry, *, source_key, target_key, mode):
@@ -39,7 +39,7 @@ def test_a_child_waits_also_before_its_parents_pass_has_met_the_collision(source
     make_tables(source, target, rowferry, source_key="", target_key="REFERENCES orders", mode="append")
     target.execute("INSERT INTO orders VALUES (3, 'third'), (4, 'only here')")
     source.execute("INSERT Lines VALUES (4, 4)")
-    assert failed_sync(rowferry, "Lines")["rows_rejected"] == 1
+    assert done(rowferry("sync", "Lines", "--json")).json[0]["rows_waiting"] == 1
     assert ids(target, "lines") == [1, 3, 4]
 
     target.execute("UPDATE orders SET customer = 'theirs' WHERE id = 2")

@@ -1,4 +1,7 @@
-"""Let the record know its source, its target's storage and the settings that made its values."""
+"""Let the record know its source, its target's storage and the settings that made its values.
+
+Also lets a load be split at keys that aren't numbers.
+"""
 
 from alembic import op
 
@@ -18,6 +21,9 @@ CREATE TABLE rowferry.record_premises (
 INSERT INTO rowferry.record_premises (worker_id, conversion)
 SELECT id, jsonb_build_object('zone', source_timezone, 'dst', dst, 'strip_nul', strip_nul)
 FROM rowferry.db_migration_workers WHERE id IN (SELECT worker_id FROM rowferry.delivery_records);
+
+ALTER TABLE rowferry.load_ranges
+    ALTER low TYPE jsonb USING to_jsonb(low), ALTER high TYPE jsonb USING to_jsonb(high);
 """
 
 

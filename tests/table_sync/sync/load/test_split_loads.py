@@ -8,9 +8,10 @@ import pytest
 from table_sync.registry import load_ranges
 from table_sync.registry.rows_set_aside import list_set_aside
 from table_sync.sync.continuity import lost_rows
-from table_sync.sync.load import lanes
+from table_sync.sync.load import lanes, parts
 from table_sync.sync.state.tally import Tally
 from tests.limits import use_limits
+from tests.table_sync.moving import done, numbers
 from tests.table_sync.orders import BARE, UNIQUE, CutOff, keys
 
 ALL = keys(-19, 100)
@@ -19,7 +20,7 @@ ALL = keys(-19, 100)
 @pytest.fixture
 def split(orders, monkeypatch):
     # With two cores or fewer, a load would take one lane.
-    monkeypatch.setattr(lanes.os, "cpu_count", lambda: 4)
+    monkeypatch.setattr(parts.os, "cpu_count", lambda: 4)
     orders.split_loads_at(30)
     return orders
 
@@ -180,3 +181,35 @@ def test_an_interrupted_load_whose_target_lost_its_newest_rows_ends_whole(interr
     interrupted.put([] if highest_left is None else [highest_left])
     result = interrupted.sync(refill=True)
     assert (result.source_row_count, result.target_row_count, interrupted.copied()) == (120, 120, ALL)
+
+
+@pytest.mark.parametrize("key", ["Code varchar(9) PRIMARY KEY", "Code varchar(9), PRIMARY KEY (Part, Code)"])
+def test_a_load_with_other_keys_is_split_too_and_resumes_with_holes_in_it(
+    split, source, target, rowferry, key
+):
+    source.execute(f"CREATE TABLE Codes (Part int NOT NULL, {key})")
+    source.execute(f"INSERT Codes SELECT n % 3, CONCAT(IIF(n % 2 = 0, 'a', 'B'), n) FROM {numbers(130)}")
+    split.id = done(rowferry("add", "Codes", "--create", "--mode", "mirror", "--json")).json["id"]
+    split.sync_until(20)
+    assert len(spans_to_copy(split)) >= 3
+    assert 0 < target.value("SELECT count(*) FROM codes") < 130
+    result = split.sync()
+    assert (result.source_row_count, result.rows_rejected) == (130, 0)
+    assert sorted(target.rows("SELECT part, code FROM codes")) == sorted(
+        source.rows("SELECT Part, Code FROM Codes")
+    )
+    assert split.sync(full=True).batches == 0
+
+
+def test_a_mirror_is_written_in_large_batches_and_recorded_in_small_ranges(orders, target, monkeypatch):
+    use_limits(monkeypatch, batch_rows=50, mirror_batch_rows=20)
+    target.execute("ALTER TABLE orders ADD CONSTRAINT picky CHECK (id <> 45)")
+    orders.add(keys(1, 50), mode="mirror")
+    assert orders.attempt().rows_inserted == 49
+    assert target.value("SELECT count(*) FROM rowferry.key_ranges") == 3
+    assert target.rows(
+        "SELECT high FROM rowferry.key_ranges WHERE id IN (SELECT range_id FROM rowferry.rejected_rows)"
+    ) == [(50,)]
+    target.execute("ALTER TABLE orders DROP CONSTRAINT picky")
+    orders.sync()
+    assert orders.copied() == keys(1, 50)
