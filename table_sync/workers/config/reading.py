@@ -84,6 +84,10 @@ def _parsed(content: bytes, mistakes: Mistakes) -> yaml.Node | None:
         node: yaml.Node | None = yaml.compose(content, yaml.BaseLoader)
         return node
     except yaml.MarkedYAMLError as error:
+        if pasted := re.search(rb"(?m)(^ *|:)\xc2\xa0", content):
+            line = content[: pasted.end()].count(b"\n") + 1
+            mistakes.add_on_line(line, "It has a no-break space, as web pages do. Type a plain space there.")
+            return None
         is_unclosed = "stream end" in f"{error.problem}" or "end of stream" in f"{error.problem}"
         starts_earlier = is_unclosed or "simple key" in f"{error.context}"
         mark = (starts_earlier and error.context_mark) or error.problem_mark

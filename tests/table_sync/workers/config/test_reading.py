@@ -89,6 +89,7 @@ def test_what_yaml_takes_for_a_flag_or_a_number_is_a_name(read):
         ("dbo.Orders:", "a.b.c:", "line 14: Can't read the name"),
         ("public.clients", "[my clients]", "line 9: target must be one value."),
         ("    create", "\tcreate", "line 4: This is not YAML"),
+        ("create: true", "create:\xa0true", "line 4: It has a no-break space"),
         ("dbo.Tmp*", "*Tmp", "line 6: This is not YAML"),
         ("database: Shop", "only: true", "line 2: `database` is missing."),
         ("create: true", "password: hunter2", "line 4: Addresses and passwords don't go in this file."),
