@@ -16,13 +16,16 @@ from dagster_project.cli import (
     admins,
     config,
     constraints,
+    cutting_over,
     demo,
     listing,
     moving,
     passes,
     queue,
     setup,
+    status,
     up,
+    verifying,
     workers,
 )
 from dagster_project.cli.output import warn
@@ -48,6 +51,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "doctor": setup.doctor,
     "add": workers.add,
     "add-all": moving.add_all,
+    "exclude": moving.exclude,
     "edit": workers.edit,
     "pause": workers.pause,
     "resume": workers.resume,
@@ -58,9 +62,10 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "preview": passes.preview,
     "sync": passes.sync,
     "rejected": passes.rejected,
-    "verify": moving.verify,
+    "verify": verifying.verify,
     "add-constraints": constraints.add_constraints,
-    "cutover": moving.cutover,
+    "status": status.status,
+    "cutover": cutting_over.cutover,
     "import": workers.import_workers,
 }
 for name, command in _COMMANDS.items():

@@ -1,6 +1,5 @@
 """Commands that add, change and remove workers."""
 
-from enum import StrEnum, auto
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -19,9 +18,8 @@ from dagster_project.cli.output import JsonFlag, print_json, say, warn
 from dagster_project.cli.worker_options import AdoptFlag, CreateFlag, with_worker_options
 from dagster_project.wording import worded
 from table_sync.model.errors import Refused
-from table_sync.model.names import split_list, split_name
+from table_sync.model.names import split_name
 from table_sync.model.servers import server_name, split_server
-from table_sync.model.written import parse_interval
 
 if TYPE_CHECKING:
     from table_sync.model.workers import Worker
@@ -150,55 +148,3 @@ def _show(worker: "Worker", verb: str, as_json: bool) -> None:
         print_json(worker)
     else:
         say(f"{verb} {describe(worker)}.")
-
-
-class ModeChoice(StrEnum):
-    append = auto()
-    mirror = auto()
-
-
-class GapsChoice(StrEnum):
-    fill = auto()
-    leave = auto()
-
-
-class DstChoice(StrEnum):
-    earlier = auto()
-    later = auto()
-
-
-Target = Annotated[str | None, typer.Option(metavar="SCHEMA.TABLE", help="Default: the same name in public.")]
-Pk = Annotated[str | None, typer.Option(metavar="COL", help="The key's columns. Default: the primary key.")]
-Every = Annotated[str | None, typer.Option(metavar="INTERVAL", help="Seconds, or 5m, 2h, 1d. Default: 300.")]
-Create = Annotated[bool, typer.Option("--create", help="Create the target table unless it exists.")]
-SkipColumns = Annotated[str | None, typer.Option(metavar="A,B", help="Source columns to leave out.")]
-Zone = Annotated[str | None, typer.Option(metavar="ZONE", help="The zone of the source's zoneless times.")]
-FromKey = Annotated[int | None, typer.Option(metavar="N", help="Copy nothing below this key.")]
-Gaps = Annotated[
-    GapsChoice | None,
-    typer.Option(case_sensitive=False, help="Whether to copy old rows that the target lacks."),
-]
-Dst = Annotated[
-    DstChoice | None,
-    typer.Option(case_sensitive=False, help="The instant for a time that clocks repeat or skip."),
-]
-StripNul = Annotated[
-    bool | None, typer.Option("--strip-nul/--keep-nul", help="Drop NUL characters from text.")
-]
-Mode = Annotated[
-    ModeChoice | None, typer.Option(case_sensitive=False, help="mirror also follows updates and deletes.")
-]
-
-
-def changes_from(
-    target: str | None = None, every: str | None = None, skip_columns: str | None = None, **given: object
-) -> "WorkerChanges":
-    from table_sync.workers.options import WorkerChanges
-
-    if target is not None:
-        given["target_schema"], given["target_table"] = split_name(target, 2)
-    if every is not None:
-        given["interval_seconds"] = parse_interval(every)
-    if skip_columns is not None:
-        given["skip_columns"] = split_list(skip_columns)
-    return WorkerChanges.model_validate({name: value for name, value in given.items() if value is not None})

@@ -160,7 +160,7 @@ class Setup:
                 f"The target already has a table {existing}. Choose another name, or pick that table.",
                 "target_table",
             )
-        settings, found = self.check(settings, source)
+        settings, found = self._check(settings, source)
         return Prepared(settings, source, [], found)
 
     def write(self, prepared: Prepared) -> Worker:
@@ -180,17 +180,7 @@ class Setup:
             found.store(self.connection, worker.id)
         return worker
 
-    def save_with_new_table(self, settings: WorkerSettings, source: SourceTable, name: TableName) -> Worker:
-        prepared = self.prepare(aimed_at(settings, name), source, create=True, keeps_name=True)
-        with self.connection.begin():
-            return self.write(prepared)
-
-    def store(self, settings: WorkerSettings, found: Survey | None) -> Worker:
-        source = self.source_of(settings)
-        with self.connection.begin():
-            return self.write(Prepared(settings, source, [], found))
-
-    def check(self, settings: WorkerSettings, source: SourceTable) -> tuple[WorkerSettings, Survey | None]:
+    def _check(self, settings: WorkerSettings, source: SourceTable) -> tuple[WorkerSettings, Survey | None]:
         """For a target that exists. Surveys it, unless the worker's record still holds."""
         target = read_target(self.connection, settings)
         settings = aimed_at(settings, target.name)
