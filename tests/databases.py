@@ -8,6 +8,8 @@ from urllib.parse import parse_qsl, quote, unquote, urlsplit
 import psycopg
 import pyodbc
 
+from demo_stack.local import LOOPBACK
+
 # Pooled connections would outlive their test, and keep its database from being dropped.
 pyodbc.pooling = False
 
@@ -60,7 +62,8 @@ class Source:
         url = urlsplit(self.url)
         login = url.username if login is None else quote(login, safe="")
         password = url.password if password is None else quote(password, safe="")
-        return url._replace(netloc=f"{login}:{password}@{url.hostname}:{port or url.port}").geturl()
+        address = f"{LOOPBACK}:{port}" if port else f"{url.hostname}:{url.port or 1433}"
+        return url._replace(netloc=f"{login}:{password}@{address}").geturl()
 
     def connect(self, autocommit=False):
         from table_sync.source.driver import bundled_driver
@@ -95,14 +98,20 @@ class Source:
             self._connection = None
 
     def empty(self):
-        """Drops every view, table and schema that a test made."""
+        """Drops every object and schema that a test made."""
         objects = "sys.objects o JOIN sys.schemas s ON s.schema_id = o.schema_id"
         for key, schema, table in self.rows(
             f"SELECT k.name, s.name, o.name FROM {objects} "
             "JOIN sys.foreign_keys k ON k.parent_object_id = o.object_id"
         ):
             self.execute(f"ALTER TABLE {bracketed(schema, table)} DROP CONSTRAINT {bracketed(key)}")
-        for kind, code in (("VIEW", "V"), ("TABLE", "U")):
+        for kind, code in (
+            ("PROCEDURE", "P"),
+            ("VIEW", "V"),
+            ("TABLE", "U"),
+            ("FUNCTION", "FN"),
+            ("SEQUENCE", "SO"),
+        ):
             for schema, name in self.rows(
                 f"SELECT s.name, o.name FROM {objects} "
                 f"WHERE o.type = '{code}' AND o.is_ms_shipped = 0 AND s.name <> 'sys' "

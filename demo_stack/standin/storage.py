@@ -14,7 +14,7 @@ from demo_stack.standin.errors import SqlError
 
 _CATALOG = TypeAdapter(Database)
 # Without statistics on a table that was just filled, Postgres would sort it for every page that is read.
-_SETTINGS = "-c enable_sort=off -c client_min_messages=error -c max_parallel_workers_per_gather=0"
+_SETTINGS = "-c enable_sort=off -c client_min_messages=error -c max_parallel_workers_per_gather=0 -c jit=off"
 
 
 class Storage:

@@ -145,6 +145,10 @@ class Hidden:
 class Design:
     database: str
     collation: str | None = None
+    # Of the server's clock at present, in minutes.
+    utc_offset: int | None = None
+    # Windows's name for the server's time zone. Only Azure SQL and SQL Server 2022 and later tell it.
+    zone_id: str | None = None
     tables: tuple[TableDesign, ...] = ()
     views: tuple[View, ...] = ()
     sequences: tuple[SourceSequence, ...] = ()
@@ -154,6 +158,11 @@ class Design:
     may_read_definitions: bool = True
     # The statement that gives it that right.
     grant_definitions: str = ""
+
+    @property
+    def zone(self) -> str | None:
+        """UTC, if the server's clock shows it now and the server names no other zone. An offset tells no other."""
+        return "UTC" if self.utc_offset == 0 and self.zone_id in (None, "UTC") else None
 
     def table(self, name: TableName) -> TableDesign | None:
         return next((table for table in self.tables if table.name == name), None)

@@ -1,13 +1,14 @@
 """What the source's catalogue says. Plain queries, because SQLAlchemy's reflection isn't portable."""
 
-from dataclasses import dataclass
 from itertools import groupby
 
 from table_sync.model.columns import SourceTable, TableName
+from table_sync.model.design import ForeignKey
 from table_sync.model.errors import Refused
 from table_sync.model.names import display_name, match_name
 from table_sync.source.design_questions import TABLE_SPELLINGS
 from table_sync.source.expressions import table_reference
+from table_sync.source.kept_tables import kept_table
 from table_sync.source.obscured import Mask, in_force, masks_in_database
 from table_sync.source.questions import Question, ask, unicode
 from table_sync.source.server import Session
@@ -50,29 +51,20 @@ _SPELLINGS = Question(
     "WHERE TABLE_SCHEMA = @schema AND TABLE_NAME = @table"
 )
 
-_FOREIGN_KEYS = """
-SELECT f.name, OBJECT_SCHEMA_NAME(f.referenced_object_id), OBJECT_NAME(f.referenced_object_id),
+_FOREIGN_KEYS = f"""
+SELECT {unicode("f.name")}, {unicode("OBJECT_SCHEMA_NAME(f.referenced_object_id)")},
+       {unicode("OBJECT_NAME(f.referenced_object_id)")},
        f.delete_referential_action_desc, f.update_referential_action_desc, f.is_disabled, f.is_not_trusted,
-       COL_NAME(k.parent_object_id, k.parent_column_id), COL_NAME(k.referenced_object_id, k.referenced_column_id)
+       {unicode("COL_NAME(k.parent_object_id, k.parent_column_id)")},
+       {unicode("COL_NAME(k.referenced_object_id, k.referenced_column_id)")}
 FROM sys.foreign_keys f JOIN sys.foreign_key_columns k ON k.constraint_object_id = f.object_id
-WHERE f.parent_object_id = OBJECT_ID(?) ORDER BY f.object_id, k.constraint_column_id
+WHERE f.parent_object_id = OBJECT_ID(?) AND OBJECT_NAME(f.referenced_object_id) IS NOT NULL
+ORDER BY f.object_id, k.constraint_column_id
 """
 
 
-@dataclass(frozen=True)
-class SourceForeignKey:
-    name: str
-    columns: tuple[str, ...]
-    parent: TableName
-    parent_columns: tuple[str, ...]
-    on_delete: str
-    on_update: str
-    is_disabled: bool
-    is_trusted: bool
-
-
 def server_version(session: Session) -> str:
-    """Asks through both drivers, so that either one's failure shows."""
+    """Asks both ways, which are two drivers where the URL names one, so that either one's failure shows."""
     statement = "SELECT CAST(@@VERSION AS nvarchar(1000))"
     session.arrow(statement, [], 1)
     [(version,)] = session.rows(statement)
@@ -109,7 +101,11 @@ def find_table(session: Session, wanted: TableName) -> TableName:
 
 
 def read_table(session: Session, name: TableName) -> SourceTable:
-    table = _read_table(session, name) or _read_table(session, find_table(session, name))
+    table = (
+        kept_table(session, name)
+        or _read_table(session, name)
+        or _read_table(session, find_table(session, name))
+    )
     if table is None:
         raise _missing(session, name)
     return table
@@ -119,7 +115,7 @@ def _read_table(session: Session, name: TableName) -> SourceTable | None:
     questions = [_AS_VIEW, _SPELLINGS, column_question(session, "= @id"), index_question("= @id"), ORIGIN]
     declaration = Sql(_ONE_TABLE, (table_reference(name), name.schema, name.table))
     as_view, spellings, rows, index_rows, origin = ask(session, questions, declaration)
-    columns = column_rows(rows, (spelling for (spelling,) in spellings))
+    columns = column_rows(rows, [spelling for (spelling,) in spellings])
     if not columns:
         return None
     masks = masks_in_database(session) if as_view else [Mask(name, c.name) for c in columns if c.is_masked]
@@ -129,7 +125,8 @@ def _read_table(session: Session, name: TableName) -> SourceTable | None:
     )
 
 
-def read_foreign_keys(session: Session, name: TableName) -> list[SourceForeignKey]:
+def read_foreign_keys(session: Session, name: TableName) -> list[ForeignKey]:
+    """Those whose parent the login can see."""
     keys = []
     for head, group in groupby(session.rows(_FOREIGN_KEYS, [table_reference(name)]), lambda row: row[:7]):
         key_name, schema, table, on_delete, on_update, is_disabled, is_not_trusted = head
@@ -137,9 +134,7 @@ def read_foreign_keys(session: Session, name: TableName) -> list[SourceForeignKe
         actions = (on_delete.replace("_", " "), on_update.replace("_", " "))
         parent = TableName(schema, table)
         keys.append(
-            SourceForeignKey(
-                key_name, columns, parent, parent_columns, *actions, is_disabled, not is_not_trusted
-            )
+            ForeignKey(key_name, columns, parent, parent_columns, *actions, is_disabled, not is_not_trusted)
         )
     return keys
 

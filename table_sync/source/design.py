@@ -1,6 +1,5 @@
 """Reads a whole database into one model, in a few round trips however many tables it has."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from itertools import groupby
 from typing import Any, Literal, NamedTuple
@@ -22,10 +21,11 @@ from table_sync.source import design_questions as questions
 from table_sync.source.catalog import is_microsofts
 from table_sync.source.hidden import read_hidden, read_rights
 from table_sync.source.obscured import Mask, in_force
-from table_sync.source.questions import ask
+from table_sync.source.questions import ask, by_first
 from table_sync.source.server import Rows, Session
 from table_sync.source.tables import (
     ORIGIN,
+    Spellings,
     column_question,
     column_rows,
     index_question,
@@ -46,7 +46,6 @@ class _Answers(NamedTuple):
     """Most have an object's id first."""
 
     objects: Rows
-    table_spellings: Rows
     column_spellings: Rows
     columns: Rows
     indexes: Rows
@@ -55,11 +54,14 @@ class _Answers(NamedTuple):
     checks: Rows
     computed: Rows
     identities: Rows
+    unused_identities: Rows
     descriptions: Rows
     rows: Rows
     pages: Rows
     modules: Rows
     sequences: Rows
+    utc_offset: Rows
+    zone: Rows
     collation: Rows
     origin: Rows
 
@@ -72,10 +74,15 @@ def read_design(session: Session) -> Design:
         "indexes": index_question(questions.ANY_OBJECT),
         "origin": ORIGIN,
     }
-    catalog = _Catalog(session, _Answers(*ask(session, [asked[name] for name in _Answers._fields])))
+    answers: dict[str, Rows] = {}
+    for names in ([name for name in asked if name not in questions.NOT_EVERYWHERE], questions.NOT_EVERYWHERE):
+        answers.update(zip(names, ask(session, [asked[name] for name in names]), strict=True))
+    catalog = _Catalog(session, _Answers(**answers))
     return Design(
         database=session.database or rights.database,
         collation=next((name for (name,) in catalog.answers.collation), None),
+        utc_offset=catalog.answers.utc_offset[0][0],
+        zone_id=next((name for (name,) in catalog.answers.zone), None),
         tables=tuple(map(catalog.table, catalog.listed("U"))),
         views=tuple(map(catalog.view, catalog.listed("V"))),
         sequences=tuple(map(_sequence, catalog.answers.sequences)),
@@ -90,18 +97,12 @@ class _Catalog:
     def __init__(self, session: Session, answers: _Answers) -> None:
         self.answers = answers
         self._session = session
-        self._by_object = {name: _by_first(rows) for name, rows in answers._asdict().items()}
-        written = [TableName(schema, table) for schema, table, _ in answers.table_spellings]
-        spellings = {TableName(n.schema.lower(), n.table.lower()): n for n in written} | {
-            n: n for n in written
-        }
+        self._by_object = {name: by_first(rows) for name, rows in answers._asdict().items()}
+        spellings = Spellings(answers.column_spellings)
         stored = {number: TableName(schema, name) for number, schema, name, *_ in answers.objects}
-        self._names = {number: spellings.get(name, name) for number, name in stored.items()}
-        written_columns = defaultdict(list)
-        for schema, table, column in answers.column_spellings:
-            written_columns[TableName(schema, table)].append(column)
+        self._names = {number: spellings.table(name) for number, name in stored.items()}
         self._columns = {
-            number: column_rows(self._of("columns", number), written_columns[name])
+            number: column_rows(self._of("columns", number), spellings.columns(name))
             for number, name in self._names.items()
         }
         masked = (
@@ -138,13 +139,7 @@ class _Catalog:
                 for column in self._columns[number]
                 if column.is_computed and not column.is_internal
             ),
-            identity=next(
-                (
-                    Identity(names[column], int(seed), int(step), _whole(last))
-                    for _, column, seed, step, last in self._of("identities", number)
-                ),
-                None,
-            ),
+            identity=self._identity(number),
             description=descriptions.get(0),
             column_descriptions={
                 names[column]: text for column, text in descriptions.items() if column in names
@@ -166,6 +161,15 @@ class _Catalog:
         return table_of(
             self._session, name, columns, indexes, self._masks, is_view=is_view, origin=self.answers.origin
         )
+
+    def _identity(self, number: int) -> Identity | None:
+        column = next((column.name for column in self._columns[number] if column.is_identity), None)
+        for _, seed, step, last in self._of("identities", number):
+            if column is not None and seed is not None:
+                return Identity(
+                    column, int(seed), int(step), None if self._of("unused_identities", number) else int(last)
+                )
+        return None
 
     def _defaults(self, number: int) -> Iterator[Default]:
         constraints = {column: (name, text) for _, column, name, text in self._of("defaults", number)}
@@ -204,13 +208,6 @@ class _Catalog:
 
     def _one(self, answer: str, number: int) -> Any:
         return next((row[1] for row in self._of(answer, number)), None)
-
-
-def _by_first(rows: Rows) -> dict[object, Rows]:
-    grouped = defaultdict(list)
-    for row in rows:
-        grouped[row[0]].append(row)
-    return grouped
 
 
 def _whole(number: Any) -> int | None:

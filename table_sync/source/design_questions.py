@@ -6,6 +6,9 @@ ANY_OBJECT = "IS NOT NULL"
 TABLE_SPELLINGS = Question(
     f"SELECT {unicode('TABLE_SCHEMA')}, {unicode('TABLE_NAME')}, TABLE_TYPE FROM INFORMATION_SCHEMA.TABLES"
 )
+COLUMN_SPELLINGS = Question(f"""
+SELECT {unicode("TABLE_SCHEMA")}, {unicode("TABLE_NAME")}, {unicode("COLUMN_NAME")} FROM INFORMATION_SCHEMA.COLUMNS
+""")
 
 
 def _number(name: str) -> str:
@@ -17,6 +20,7 @@ def _with_definition(statement: str) -> Question:
     return optional(statement.format("CAST(definition AS nvarchar(max))"), statement.format("NULL"))
 
 
+_TABLE_NAME = "QUOTENAME(SCHEMA_NAME(schema_id)) + N'.' + QUOTENAME(name)"
 _SEQUENCES = f"""
 SELECT {unicode("SCHEMA_NAME(schema_id)")}, {unicode("name")}, TYPE_NAME(system_type_id),
        {", ".join(map(_number, ("start_value", "increment", "minimum_value", "maximum_value", "current_value")))},
@@ -24,14 +28,13 @@ SELECT {unicode("SCHEMA_NAME(schema_id)")}, {unicode("name")}, TYPE_NAME(system_
 FROM sys.sequences ORDER BY schema_id, name
 """
 
+# Many servers lack one of these, which makes each statement of their batch go by itself.
+NOT_EVERYWHERE = ("pages", "sequences", "zone")
 BY_NAME = {
     "objects": Question(f"""
         SELECT object_id, {unicode("SCHEMA_NAME(schema_id)")}, {unicode("name")}, type, parent_object_id
         FROM sys.objects WHERE is_ms_shipped = 0 AND type NOT IN ('PK', 'UQ', 'F', 'C')"""),
-    "table_spellings": TABLE_SPELLINGS,
-    "column_spellings": Question(f"""
-        SELECT {unicode("TABLE_SCHEMA")}, {unicode("TABLE_NAME")}, {unicode("COLUMN_NAME")}
-        FROM INFORMATION_SCHEMA.COLUMNS"""),
+    "column_spellings": COLUMN_SPELLINGS,
     "foreign_keys": Question(f"""
         SELECT f.parent_object_id, {unicode("f.name")}, f.referenced_object_id, f.delete_referential_action_desc,
                f.update_referential_action_desc, f.is_disabled, f.is_not_trusted,
@@ -46,8 +49,9 @@ BY_NAME = {
         FROM sys.check_constraints ORDER BY object_id"""),
     "computed": _with_definition("SELECT object_id, column_id, {}, is_persisted FROM sys.computed_columns"),
     "identities": Question(f"""
-        SELECT object_id, column_id, {_number("seed_value")}, {_number("increment_value")}, {_number("last_value")}
-        FROM sys.identity_columns"""),
+        SELECT object_id, {", ".join(_number(f"IDENT_{fact}({_TABLE_NAME})") for fact in ("SEED", "INCR", "CURRENT"))}
+        FROM sys.tables"""),
+    "unused_identities": Question("SELECT object_id FROM sys.identity_columns WHERE last_value IS NULL"),
     "descriptions": optional("""
         SELECT major_id, minor_id, CAST(value AS nvarchar(max)) FROM sys.extended_properties
         WHERE class = 1 AND name = 'MS_Description'"""),
@@ -60,5 +64,7 @@ BY_NAME = {
     "sequences": optional(
         _SEQUENCES.format("CASE WHEN last_used_value IS NULL THEN 0 ELSE 1 END"), _SEQUENCES.format("NULL")
     ),
+    "utc_offset": Question("SELECT DATEPART(TZOFFSET, SYSDATETIMEOFFSET())"),
+    "zone": optional(f"SELECT {unicode('CURRENT_TIMEZONE_ID()')}"),
     "collation": optional(f"""SELECT {unicode("DATABASEPROPERTYEX(DB_NAME(), 'Collation')")}"""),
 }

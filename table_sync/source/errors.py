@@ -7,7 +7,7 @@ from table_sync.model.errors import Refused, RowferryError, Unreachable
 
 _PASSING_NUMBERS = {601, 615, 926, 1205, 4221, 10928, 10929, 40197, 40501, 49918, 49919, 49920}
 _CANNOT_OPEN_DATABASE, _LOGIN_FAILED, _LOCK_TIMEOUT = 4060, 18456, 1222
-_INVALID_NAME = {207, 208}
+_INVALID_NAME = {195, 207, 208}
 _UNAVAILABLE = 40613
 _NO_PERMISSION = {229, 230, 262, 297, 300, 916}
 # What OpenSSL says of TLS 1.0 and 1.1, and of the SHA-1 certificate that SQL Server made for itself until 2016.
@@ -25,7 +25,7 @@ class SourceSaidNo(RowferryError):
 
 
 class NoSuchName(SourceSaidNo):
-    """Also what an older server says of a newer catalogue view or column."""
+    """Also what an older server says of a newer function, catalogue view or column."""
 
 
 class NotPermitted(RowferryError):

@@ -7,8 +7,8 @@ from table_sync.model.columns import Family, SourceColumn, TableName
 
 # SQL Server's own text for these is ISO 8601 in every language, with all digits and the offset.
 TYPES_WITH_EXACT_TEXT = ("date", "time", "datetime2", "datetimeoffset")
-_CODE_PAGE_TYPES = ("char", "varchar", "text")
-LONGEST_NVARCHAR = 4000
+CODE_PAGE_TYPES = ("char", "varchar", "text")
+_LONGEST_NVARCHAR = 4000
 
 # A plain cast of a variant would drop a time's seconds and all but six digits of a float.
 _VARIANT_TEXT = """CASE
@@ -56,8 +56,8 @@ def column_reference(column: SourceColumn) -> str:
 
 def value(column: SourceColumn, *, is_before_2016: bool = False) -> str:
     """What to select. The driver's own decoding of a code page loses bytes, so the server turns text to Unicode."""
-    if column.type in _CODE_PAGE_TYPES:
-        length = column.length if column.length and column.length <= LONGEST_NVARCHAR else "max"
+    if column.type in CODE_PAGE_TYPES:
+        length = column.length if column.length and column.length <= _LONGEST_NVARCHAR else "max"
         return f"CAST({column_reference(column)} AS nvarchar({length}))"
     return plain_value(column, is_before_2016=is_before_2016)
 

@@ -14,7 +14,7 @@ from table_sync.source.server import Rows, Session
 from table_sync.source.sql import Sql
 
 _RIGHTS = Question(f"""
-SELECT {unicode("USER_NAME()")}, {unicode("DB_NAME()")}, HAS_PERMS_BY_NAME(QUOTENAME(DB_NAME()), 'DATABASE', 'SELECT'),
+SELECT {unicode("USER_NAME()")}, {unicode("DB_NAME()")},
        HAS_PERMS_BY_NAME(QUOTENAME(DB_NAME()), 'DATABASE', 'VIEW DEFINITION')
 """)
 # Every login sees all schemas. The fixed roles have empty ones of their own.
@@ -46,7 +46,6 @@ _MOST_ROWS_COUNTED = 5_000_000
 class Rights(NamedTuple):
     user: str
     database: str
-    may_read_all: bool
     may_read_definitions: bool
 
     @property
@@ -55,8 +54,8 @@ class Rights(NamedTuple):
 
 
 def read_rights(session: Session) -> Rights:
-    [[(user, database, may_read_all, may_read_definitions)]] = ask(session, [_RIGHTS])
-    return Rights(user, database, bool(may_read_all), bool(may_read_definitions))
+    [[(user, database, may_read_definitions)]] = ask(session, [_RIGHTS])
+    return Rights(user, database, bool(may_read_definitions) or user == "dbo")
 
 
 def read_hidden(session: Session, rights: Rights | None = None) -> tuple[Hidden, ...]:

@@ -42,7 +42,7 @@ def with_mssql_python(url: SourceUrl, database: str | None) -> mssql_python.Conn
     return mssql_python.connect(text, autocommit=True, timeout=_TIMEOUT_SECONDS, attrs_before=attributes)
 
 
-def major_version(connection: pyodbc.Connection) -> int:
+def major_version(connection: Any) -> int:
     """As the server gave it at the login."""
     return int(connection.getinfo(pyodbc.SQL_DBMS_VER).split(".")[0])
 

@@ -48,6 +48,11 @@ class Selection:
     def key_place(self) -> int | None:
         return self.source_key.place_among(self.columns)
 
+    @property
+    def key_apart(self) -> list[str]:
+        """What to select for a row's key, where its values don't hold it."""
+        return self.source_key.selected if self.key_place is None else []
+
     def having(self, keys: Sequence[Key]) -> Sql:
         return self.source_key.having(keys)
 
@@ -88,8 +93,7 @@ class Selection:
         return f"COUNT_BIG(*), SUM({mixed} * {mixed} % {second}), SUM({number} / {first})"
 
     def rows(self, where: Sql, limit: int) -> Sql:
-        parts = self.source_key.selected if self.key_place is None else []
-        return self._ordered([*parts, *self.mark(), *self.values()], where, limit)
+        return self._ordered([*self.key_apart, *self.mark(), *self.values()], where, limit)
 
     def listing(self, where: Sql, limit: int) -> Sql:
         return self._ordered([*self.source_key.selected, *self.mark()], where, limit)
@@ -129,19 +133,6 @@ class Selection:
     def fingerprint(self, span: Span) -> Sql:
         where = self.within(span)
         return Sql(f"SELECT {self.sums()} FROM {self.source} WHERE {where.text}", where.parameters)
-
-    def spans_changed(self, spans: Sequence[Span], since: int, before: int) -> Sql:
-        """The positions, in a run of adjoining spans, of those with a rowversion in the given interval."""
-        assert self.rowversion is not None
-        ends = [self.source_key.compared("<", span.high) for span in spans if span.high is not None]
-        cases = " ".join(f"WHEN {end.text} THEN {position}" for position, end in enumerate(ends))
-        where = self.within(Span(spans[0].low, spans[-1].high))
-        version, bound = column_reference(self.rowversion), "CAST(CAST(? AS bigint) AS binary(8))"
-        return Sql(
-            f"SELECT DISTINCT CASE {cases} END FROM {self._table} "
-            f"WHERE {where.text} AND {version} >= {bound} AND {version} < {bound}",
-            (*(parameter for end in ends for parameter in end.parameters), *where.parameters, since, before),
-        )
 
     def within(self, span: Span, only: Sql | None = None) -> Sql:
         conditions = [

@@ -1,5 +1,6 @@
 """Asks several things of the catalogue in one round trip, where a server may lack the answer to some."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -51,3 +52,11 @@ def _first_answer(
         if isinstance(error, NoSuchName):
             lacking.add(form)
     return _first_answer(session, others, declarations, lacking)
+
+
+def by_first(rows: Rows) -> dict[object, Rows]:
+    """Grouped by their first value, which is mostly an object's id."""
+    grouped = defaultdict(list)
+    for row in rows:
+        grouped[row[0]].append(row)
+    return grouped

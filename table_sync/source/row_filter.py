@@ -96,10 +96,8 @@ def written_anew(text: str, table: SourceTable) -> str:
         if len(nodes) != 1 or nodes[0] is None:
             raise _refusal(f"must be one condition, such as {_EXAMPLE}")
         return _Writer(table).condition(nodes[0])
-    except SqlglotError:
+    except (SqlglotError, RecursionError):
         raise _refusal(f"can't be read. Write one T-SQL condition, such as {_EXAMPLE}") from None
-    except RecursionError:
-        raise _refusal("is nested too deeply") from None
 
 
 def _refusal(fault: str) -> Refused:

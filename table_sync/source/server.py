@@ -1,10 +1,10 @@
-"""Connections to the source: pyodbc for the catalogue and counts, mssql-python for rows."""
+"""Connections to the source. Each statement borrows one, so a pass mostly gets by with one login."""
 
 import logging
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from functools import partial
 from typing import Any, Self, TypeVar
 
@@ -14,7 +14,7 @@ from sqlalchemy.pool import PoolProxiedConnection, QueuePool
 from table_sync.model.errors import Refused
 from table_sync.model.servers import SOURCE_URL
 from table_sync.source import logins
-from table_sync.source.errors import LinkLost, SourceSaidNo, Waking, explain, numbers_in
+from table_sync.source.errors import LinkLost, NotPermitted, SourceSaidNo, Waking, explain, numbers_in
 from table_sync.source.sql import Sql, joined
 from table_sync.source.url import SourceUrl, parse_source_url
 
@@ -23,7 +23,7 @@ Driver = Callable[[SourceUrl, str | None], Any]
 Result = TypeVar("Result")
 
 # Enough for the passes that run at once, so that the next ones needn't log in again.
-_KEPT_CONNECTIONS = 4
+_KEPT_CONNECTIONS = 8
 _SQL_SERVER_2012, _SQL_SERVER_2016 = 11, 13
 # A serverless database needs about a minute.
 _WAKING_PAUSES_SECONDS = (1, 2, 4, 8, *[15] * 7)
@@ -97,10 +97,7 @@ class SourceServer:
         with self._logging_in(), self.explained():
             connection = driver(self.url, database)
         with self.explained():
-            if (
-                driver is logins.with_pyodbc
-                and (major := logins.major_version(connection)) < _SQL_SERVER_2012
-            ):
+            if (major := logins.major_version(connection)) < _SQL_SERVER_2012:
                 connection.close()
                 raise Refused(
                     f"The server in {self.setting} is version {major}, older than SQL Server 2012, which rowferry "
@@ -111,61 +108,22 @@ class SourceServer:
         return connection
 
 
-class _Link:
-    """A connection of one driver, taken from the pool when first needed."""
-
-    def __init__(self, server: SourceServer, pool: QueuePool) -> None:
-        self._server = server
-        self._pool = pool
-        self._held: PoolProxiedConnection | None = None
-        self._may_be_stale = False
-
-    def connect(self) -> PoolProxiedConnection:
-        if self._held is None:
-            self._held = self._pool.connect()
-            self._may_be_stale = "cursor" in self._held.info
-        return self._held
-
-    def run(self, statement: Sql, fetch: Callable[[Any], Result]) -> Result:
-        """A kept connection may have been dropped meanwhile. Statements only read, so one can be sent again."""
-        while True:
-            info, is_kept = self.connect().info, self._may_be_stale
-            self._may_be_stale = False
-            try:
-                with self._server.explained():
-                    # Closing a cursor after each statement would cost a round trip.
-                    cursor: Any = info.get("cursor") or self.connect().cursor()
-                    info["cursor"] = cursor
-                    cursor.execute(statement.text, *statement.parameters)
-                    return fetch(cursor)
-            except LinkLost:
-                self.release(keep=False)
-                if not is_kept:
-                    raise
-
-    def release(self, *, keep: bool) -> None:
-        held, self._held = self._held, None
-        if held is not None:
-            if not keep:
-                held.invalidate()
-            held.close()
-
-
 class Session:
-    """One thread's connections to one database."""
+    """Reads one database. Threads may share it."""
 
     def __init__(self, server: SourceServer, database: str | None) -> None:
         self.server = server
         self.database = database
-        self._plain = _Link(server, server.pool(logins.with_pyodbc, database))
-        self._arrow = _Link(server, server.pool(logins.with_mssql_python, database))
+        self._for_arrow = server.pool(logins.with_mssql_python, database)
+        # Only pyodbc can load a driver that the URL names.
+        self._for_rows = server.pool(logins.with_pyodbc, database) if server.url.driver else self._for_arrow
+        self._identity = object()
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
-        self._plain.release(keep=failure is None)
-        self._arrow.release(keep=failure is None)
+    def __exit__(self, *_: object) -> None:
+        """Nothing is held between statements."""
 
     @property
     def address(self) -> str:
@@ -177,38 +135,71 @@ class Session:
         """Azure SQL calls itself version 12, like SQL Server 2014, so below 13 the ability is tried."""
         known, key = self.server.known, (self.database, _LONG_HASH)
         if key not in known:
-            major = logins.major_version(self._plain.connect().dbapi_connection)
+            with closing(self._for_rows.connect()) as connection:
+                major = logins.major_version(connection.dbapi_connection)
             known[key] = major < _SQL_SERVER_2016 and not self._answers(_LONG_HASH)
         return bool(known[key])
 
     def connect(self) -> None:
-        self._plain.connect()
+        """Logs in, unless a connection is kept."""
+        self._for_rows.connect().close()
 
     def connect_arrow(self) -> None:
-        self._arrow.connect()
+        """Rows come over the same connection."""
 
     def rows(self, statement: str, parameters: Sequence[object] = ()) -> Rows:
         return self.results([Sql(statement, tuple(parameters))])[0]
 
     def results(self, statements: Sequence[Sql]) -> list[Rows]:
         """The rows of each SELECT among the statements, in one round trip."""
-        return self._plain.run(joined(";\n", statements), _all_results)
+        return self._run(self._for_rows, joined(";\n", statements), _all_results)
 
     def arrow(
         self, statement: str, parameters: Sequence[object], chunk_rows: int, byte_limit: int | None = None
     ) -> tuple[pa.RecordBatch, bool]:
         """Returns the rows, and whether `byte_limit` cut them short."""
-        return self._arrow.run(Sql(statement, tuple(parameters)), partial(_one_batch, chunk_rows, byte_limit))
+        fetch = partial(_one_batch, chunk_rows, byte_limit)
+        return self._run(self._for_arrow, Sql(statement, tuple(parameters)), fetch)
 
     def arrow_batches(
         self, statement: str, parameters: Sequence[object], chunk_rows: int
     ) -> Iterator[pa.RecordBatch]:
-        """Streams the rows. Until it ends or is closed, the session can read no other Arrow rows."""
-        reader = self._arrow.run(
-            Sql(statement, tuple(parameters)), lambda cursor: cursor.arrow_reader(chunk_rows)
-        )
-        with self.server.explained(), reader:
+        """Streams the rows, over a connection that is its own until it ends or is closed."""
+        with (
+            self._executed(self._for_arrow, Sql(statement, tuple(parameters))) as cursor,
+            cursor.arrow_reader(chunk_rows) as reader,
+        ):
             yield from reader
+
+    def _run(self, pool: QueuePool, statement: Sql, fetch: Callable[[Any], Result]) -> Result:
+        with self._executed(pool, statement) as cursor:
+            return fetch(cursor)
+
+    @contextmanager
+    def _executed(self, pool: QueuePool, statement: Sql) -> Iterator[Any]:
+        while True:
+            with _borrowed(pool) as connection:
+                # A connection that another session left may have been dropped since. Statements only read.
+                is_left = connection.info.get("session", self._identity) is not self._identity
+                connection.info["session"] = self._identity
+                try:
+                    cursor = self._start(connection, statement)
+                except LinkLost:
+                    if not is_left:
+                        raise
+                    connection.invalidate()
+                    continue
+                with self.server.explained():
+                    yield cursor
+                return
+
+    def _start(self, connection: PoolProxiedConnection, statement: Sql) -> Any:
+        with self.server.explained():
+            # Closing a cursor after each statement would cost a round trip.
+            cursor: Any = connection.info.get("cursor") or connection.cursor()
+            connection.info["cursor"] = cursor
+            cursor.execute(statement.text, *statement.parameters)
+        return cursor
 
     def _answers(self, statement: str) -> bool:
         try:
@@ -216,6 +207,19 @@ class Session:
         except SourceSaidNo:
             return False
         return True
+
+
+@contextmanager
+def _borrowed(pool: QueuePool) -> Iterator[PoolProxiedConnection]:
+    """A connection is kept only if the server has answered to the end, if only with a no."""
+    with closing(pool.connect()) as connection:
+        try:
+            yield connection
+        except (SourceSaidNo, NotPermitted):
+            raise
+        except BaseException:
+            connection.invalidate()
+            raise
 
 
 def _all_results(cursor: Any) -> list[Rows]:

@@ -1,6 +1,7 @@
 """The catalogue's rows of columns and indexes, and the tables that they make."""
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -10,12 +11,13 @@ from table_sync.source.obscured import Guard, Mask, obscured_columns
 from table_sync.source.questions import Question, optional, unicode
 from table_sync.source.server import Rows, Session
 
-# The fork is new after a restore, and stays through a failover. Azure SQL Database has none.
-ORIGIN = optional(
-    "SELECT CAST(recovery_fork_guid AS nvarchar(40)) FROM sys.database_recovery_status WHERE database_id = DB_ID()",
-    f"SELECT CONCAT({unicode('@@SERVERNAME')}, ' ', CAST(create_date AS datetime2(3))) FROM sys.databases "
-    "WHERE name = DB_NAME()",
-)
+_FORK = "SELECT CAST(recovery_fork_guid AS nvarchar(40)) FROM sys.database_recovery_status WHERE database_id = DB_ID()"
+_CREATION = f"""
+SELECT CONCAT({unicode("@@SERVERNAME")}, ' ', CAST(create_date AS datetime2(3))) FROM sys.databases
+WHERE name = DB_NAME()
+"""
+# The fork is new after a restore, and stays through a failover. Not every server or login gives one.
+ORIGIN = optional(f"SELECT COALESCE(({_FORK}), ({_CREATION}))", _CREATION)
 
 # An alias type is read as its base type; a CLR type has none.
 _COLUMNS = f"""
@@ -70,15 +72,29 @@ def index_question(chosen: str) -> Question:
     return Question(_INDEXES.format(chosen=chosen))
 
 
-def respelled(written: Iterable[str]) -> dict[str, str]:
+class Spellings:
     """Babelfish's sys views have names in lower case; INFORMATION_SCHEMA has them as they were written."""
-    names = list(written)
-    return {name.lower(): name for name in names} | {name: name for name in names}
+
+    def __init__(self, columns: Rows) -> None:
+        self._columns = defaultdict(list)
+        for schema, table, column in columns:
+            self._columns[TableName(schema, table)].append(column)
+        self._by_lower_case = {TableName(n.schema.lower(), n.table.lower()): n for n in self._columns}
+
+    def table(self, name: TableName) -> TableName:
+        return (
+            name
+            if name in self._columns
+            else self._by_lower_case.get(TableName(name.schema.lower(), name.table), name)
+        )
+
+    def columns(self, table: TableName) -> list[str]:
+        return self._columns.get(table, [])
 
 
-def column_rows(rows: Rows, written: Iterable[str]) -> list[ColumnRow]:
-    """Of one table."""
-    spellings = respelled(written)
+def column_rows(rows: Rows, written: Sequence[str]) -> list[ColumnRow]:
+    """Of one table, spelled as they were written."""
+    spellings = {name.lower(): name for name in written} | {name: name for name in written}
     return [row._replace(name=spellings.get(row.name, row.name)) for row in map(ColumnRow._make, rows)]
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from demo_stack.standin.catalog import DEFAULT_SCHEMA, Database, Table, folded
+from demo_stack.standin.catalog import DEFAULT_SCHEMA, SQL_SERVER_2022, Database, Table, folded
 from demo_stack.standin.errors import SqlError, unsupported
 from demo_stack.standin.sqltypes import (
     DEFAULT_COLLATION,
@@ -73,6 +73,9 @@ def call(name: str, arguments: Sequence[Value], translation: Translation) -> Val
             return late("@@min_active_rowversion", _ROWVERSION)
         case "SERVERPROPERTY" | "DATABASEPROPERTYEX", [*_, asked]:
             return _property(_constant(asked), database)
+        # current-timezone-id-transact-sql.md
+        case "CURRENT_TIMEZONE_ID", [] if database.version >= SQL_SERVER_2022:
+            return _name("UTC")
         case "CHANGE_TRACKING_CURRENT_VERSION", []:
             return change_tracking.current_version(database)
         case "CHANGE_TRACKING_MIN_VALID_VERSION", [table_id]:
@@ -86,6 +89,12 @@ def call(name: str, arguments: Sequence[Value], translation: Translation) -> Val
             counting = [(t, t.id) for t in _readable(translation) if any(c.identity for c in t.columns)]
             sequence = f"'{database.stored('s')}' || {_by_table_name(asked, counting, translation).sql}"
             return Value(f"tsql.last_identity({sequence})", _SESSION_FACTS["@@identity"])
+        case "IDENT_SEED" | "IDENT_INCR", [asked]:
+            identities = ((t, c.identity) for t in _readable(translation) for c in t.columns if c.identity)
+            found = _by_table_name(
+                asked, [(t, pair[name == "IDENT_INCR"]) for t, pair in identities], translation
+            )
+            return Value(f"{found.sql}::numeric", _SESSION_FACTS["@@identity"])
         case "HAS_PERMS_BY_NAME", [asked, securable, permission, *_]:
             return _has_permission(asked, _constant(securable), _constant(permission).upper(), translation)
     if name not in _LOOKUPS:

@@ -75,9 +75,10 @@ def _objects(sight: Sight) -> Iterator[Row]:
     yield from ((*row, False, None) for row in definition_views.other_objects(sight))
 
 
-@view("tables", _OBJECT_COLUMNS)
+@view("tables", f"{_OBJECT_COLUMNS} max_column_id_used:int")
 def _tables(sight: Sight) -> Iterable[Row]:
-    return (row for row in _objects(sight) if row[4] == "U ")
+    last_columns: dict[object, int] = {table.id: table.last_column_id for table in sight.tables}
+    return ((*row, last_columns[row[0]]) for row in _objects(sight) if row[4] == "U ")
 
 
 @view("views", _OBJECT_COLUMNS)

@@ -2,12 +2,14 @@
 
 import re
 from contextlib import closing
+from dataclasses import replace
 from urllib.parse import urlsplit
 
 import pytest
 
 from demo_stack.relay import Relay
 from table_sync.model.errors import RowferryError, Unreachable
+from table_sync.source.driver import bundled_driver
 from table_sync.source.server import SourceServer
 from tests.databases import unique_name
 from tests.limits import use_limits
@@ -19,8 +21,10 @@ ROW_READ = r"\[Note\]"
 
 
 def ask(server, driver, statement):
+    if driver == "rows through a named driver":
+        server.url = replace(server.url, driver=str(bundled_driver()))
     with server.session(None) as session:
-        if driver == "pyodbc":
+        if driver.startswith("rows"):
             return session.rows(statement)
         return [tuple(row.values()) for row in session.arrow(statement, [], 100)[0].to_pylist()]
 
@@ -30,7 +34,7 @@ def orders(source, count=3):
     source.execute(f"INSERT Orders SELECT n, REPLICATE('x', 200) FROM {numbers(count)}")
 
 
-@pytest.fixture(params=["pyodbc", "mssql-python"])
+@pytest.fixture(params=["rows", "rows through a named driver", "arrow"])
 def driver(request):
     return request.param
 
@@ -66,7 +70,7 @@ def test_an_error_after_the_first_rows_is_raised_and_not_taken_for_the_end(drive
 def test_a_connection_cut_in_mid_read_can_pass_and_is_not_taken_for_the_end(driver, source):
     orders(source, 3000)
     with (
-        Relay(urlsplit(source.url).port) as relay,
+        Relay(urlsplit(source.url).port, server_host=urlsplit(source.url).hostname) as relay,
         closing(SourceServer(source.url_with(port=relay.port), 10, 60)) as server,
     ):
         for size in (10, 300_000):
