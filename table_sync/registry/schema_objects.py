@@ -19,7 +19,7 @@ class StoredObject:
     statements: tuple[str, ...] = ()
     undo: tuple[str, ...] = ()
     waits_for_seal: bool = False
-    # A sequence's name in the target, quoted.
+    # The quoted name of its table in the target, or its own for a view or a sequence.
     place: str | None = None
 
 

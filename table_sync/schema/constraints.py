@@ -12,6 +12,7 @@ from table_sync.planning.databases import Databases
 from table_sync.registry.gate import require_open_gate
 from table_sync.registry.workers import get_worker, list_workers
 from table_sync.schema.completion import complete_schema
+from table_sync.schema.install.look import database_of
 from table_sync.source.design import read_design
 
 
@@ -62,7 +63,7 @@ def _by_database(databases: Databases, worker_ids: Sequence[int]) -> list[list[W
     groups = defaultdict(list)
     for worker_id in dict.fromkeys(worker_ids):
         worker = known.get(worker_id) or get_worker(databases.target, worker_id)
-        groups[worker.source_server, worker.source_database.casefold()].append(worker)
+        groups[database_of(worker)].append(worker)
     return list(groups.values())
 
 

@@ -12,7 +12,7 @@ from table_sync.planning.pairing import source_key
 from table_sync.planning.partners import chosen_type, created_names, wanted_columns
 from table_sync.registry.tables.columns import SCHEMA
 from table_sync.target import ddl
-from table_sync.target.facts import read_facts
+from table_sync.target.facts import TargetFacts, read_facts
 from table_sync.values.fit import created_type, ignores_case, is_padded
 
 _IDENTITY_TYPES = ("smallint", "integer", "bigint")
@@ -36,8 +36,13 @@ def name_to_create(settings: WorkerSettings, source: SourceTable, *, keeps_name:
 def creation_statements(
     connection: sa.Connection, settings: WorkerSettings, source: SourceTable, name: TableName
 ) -> list[str]:
+    return statements_given(read_facts(connection), settings, source, name)
+
+
+def statements_given(
+    facts: TargetFacts, settings: WorkerSettings, source: SourceTable, name: TableName
+) -> list[str]:
     """The columns and the key. Everything else would slow the load, or needs the rows for its proof."""
-    facts = read_facts(connection)
     columns = created_columns(settings, source, facts.citext)
     numbering = []
     for column, new in columns.items():

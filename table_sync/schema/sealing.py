@@ -12,7 +12,7 @@ from table_sync.model.remedies import by_statement
 from table_sync.model.schema_objects import SequenceValue
 from table_sync.model.workers import Worker
 from table_sync.registry import schema_objects
-from table_sync.schema.homes import Home, read_homes
+from table_sync.schema.objects.homes import Home, read_homes
 from table_sync.target.numbering import Numbered, Standing, read_standings, set_last_values
 from table_sync.target.schema import run_statements
 
@@ -66,7 +66,11 @@ def _of_sequences(connection: sa.Connection, design: Design, homes: Sequence[Hom
     stored = schema_objects.read_objects(
         connection, homes[0].settings.source_server, homes[0].settings.source_database
     )
-    places = {each.report.name: each.place for each in stored if each.report.state == "done"}
+    places = {
+        each.report.name: each.place
+        for each in stored
+        if (each.report.kind, each.report.state) == ("sequence", "done")
+    }
     for sequence in design.sequences:
         if place := places.get(str(sequence.name)):
             yield _Counter(Numbered(place), None if sequence.is_used is False else sequence.current)

@@ -35,6 +35,7 @@ BEGIN
     FOR sign, word, one, other IN
         SELECT * FROM (VALUES {signs}) AS signs, (VALUES {types}) AS types{likes}
     LOOP
+        CONTINUE WHEN to_regoperator(format('public.%s(%s,%s)', sign, one, other)) IS NOT NULL;
         EXECUTE format('CREATE FUNCTION public.rowferry_%1$s(%2$s, %3$s) RETURNS boolean IMMUTABLE PARALLEL SAFE '
             'RETURN $1::text::%4$s OPERATOR(%5$s.%6$s) $2::text::%4$s; '
             'GRANT EXECUTE ON FUNCTION public.rowferry_%1$s(%2$s, %3$s) TO PUBLIC; '
@@ -105,7 +106,10 @@ class TargetFacts:
             types=f"{_MIXED}, (citext, citext)" if is_hidden else _MIXED,
             likes="" if self.home == "public" else _LIKES,
         )
-        return [*([] if self.has_extension else [f"CREATE EXTENSION citext SCHEMA {home};"]), operators]
+        return [
+            *([] if self.has_extension else [f"CREATE EXTENSION IF NOT EXISTS citext SCHEMA {home};"]),
+            operators,
+        ]
 
 
 def read_facts(connection: sa.Connection) -> TargetFacts:

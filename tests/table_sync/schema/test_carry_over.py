@@ -222,7 +222,8 @@ def test_a_definition_is_data_and_never_runs(source, target, rowferry):
 def test_what_cannot_be_translated_is_left_by_hand_with_its_reason(source, target, rowferry):
     source.execute("CREATE FUNCTION Twice (@n int) RETURNS int AS BEGIN RETURN @n * 2 END")
     source.execute(
-        "CREATE TABLE T (Id int PRIMARY KEY, Born datetime, Big AS dbo.Twice(Id), Age AS DATEDIFF(day, Born, getdate()),"
+        "CREATE TABLE T (Id int PRIMARY KEY, Born datetime, Big AS dbo.Twice(Id),"
+        " Age AS DATEDIFF(day, Born, getdate()),"
         " CONSTRAINT Off1 CHECK (Id > 5)); ALTER TABLE T NOCHECK CONSTRAINT Off1; INSERT T (Id) VALUES (1)"
     )
     load_all(rowferry, source)
@@ -245,3 +246,40 @@ def test_a_second_run_after_the_cutover_leaves_the_applications_schema_alone(sou
     assert done(rowferry("add-constraints", "--all", "--json")).json["statements"] == []
 
     assert in_target(target, "INSERT INTO t VALUES (1, 0)") is None
+
+
+def test_a_table_that_the_first_release_sealed_gets_its_whole_schema_at_once(source, target, rowferry):
+    source.run_script(FERRY)
+    load_all(rowferry, source)
+    target.execute("UPDATE rowferry.db_migration_workers SET sealed_at = now()")
+    target.execute("INSERT INTO tickets (id, state, total, version) VALUES (1500, 'new', 0, '')")
+
+    assert {each["state"] for each in add_constraints(rowferry).values()} == {"done"}
+
+    assert target.rows("INSERT INTO tickets (fare, tax) VALUES (1, 2) RETURNING id, receipt, total") == [
+        (1510, 115, 3)
+    ]
+
+
+def test_a_check_waits_for_the_rows_that_prove_it(source, target, rowferry):
+    source.execute(
+        "CREATE TABLE T (Id int PRIMARY KEY CONSTRAINT Positive CHECK (Id > 0)); INSERT T VALUES (1)"
+    )
+    done(rowferry("add", "T", "--create"))
+
+    assert states(add_constraints(rowferry), "check") == {"t.positive": "planned"}
+
+    assert target.rows("SELECT 1 FROM pg_constraint WHERE conname = 'positive'") == []
+    sync(rowferry, "T")
+    assert states(add_constraints(rowferry), "check") == {"t.positive": "done"}
+
+
+def test_a_table_that_its_worker_has_left_keeps_what_it_got(source, target, rowferry):
+    source.execute("CREATE TABLE T (Id int PRIMARY KEY CONSTRAINT Positive CHECK (Id > 0))")
+    load_all(rowferry, source)
+    add_constraints(rowferry)
+    done(rowferry("edit", "T", "--target", "other", "--create"))
+
+    add_constraints(rowferry)
+
+    assert [in_target(target, f"INSERT INTO {table} VALUES (0)") for table in ("t", "other")] == [REFUSED] * 2

@@ -13,7 +13,8 @@ from tests.table_sync.schema.carrying import (
 
 FAMILY = """
 CREATE TABLE Parents (Id int PRIMARY KEY)
-CREATE TABLE Children (Id int PRIMARY KEY, ParentId int, CONSTRAINT Belongs FOREIGN KEY (ParentId) REFERENCES Parents (Id))
+CREATE TABLE Children (Id int PRIMARY KEY, ParentId int,
+    CONSTRAINT Belongs FOREIGN KEY (ParentId) REFERENCES Parents (Id))
 INSERT Parents VALUES (1), (2), (3)
 INSERT Children VALUES (10, 1), (20, 2), (30, NULL)
 """

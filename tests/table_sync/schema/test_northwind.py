@@ -29,7 +29,8 @@ LOOK_UPS = [
     "SELECT [TerritoryID] FROM [Territories] WHERE [TerritoryDescription] = 'Boston'",
     "SELECT [EmployeeID] FROM [Employees] WHERE [Notes] LIKE '%PSYCHOLOGY%'",
     "SELECT c.[CustomerID], s.[SupplierID] FROM [Customers] c JOIN [Suppliers] s ON s.[City] = c.[City]",
-    "SELECT e.[EmployeeID], t.[TerritoryID] FROM [Employees] e JOIN [Territories] t ON t.[TerritoryDescription] = e.[City]",
+    "SELECT e.[EmployeeID], t.[TerritoryID] FROM [Employees] e "
+    "JOIN [Territories] t ON t.[TerritoryDescription] = e.[City]",
     "SELECT [OrderID] FROM [Invoices] WHERE [Salesperson] = 'NANCY davolio' AND [Country] = 'ITALY'",
 ]
 WRITES = [
@@ -39,7 +40,8 @@ WRITES = [
     "SELECT [OrderID], [CustomerID], [Freight] FROM [Orders] WHERE [OrderDate] IS NULL",
     "INSERT INTO [Order Details] ([OrderID], [ProductID]) VALUES (11078, 78)",
     "SELECT * FROM [Order Details] WHERE [OrderID] = 11078",
-    "SELECT c.[CompanyName] FROM [Orders] o JOIN [Customers] c ON c.[CustomerID] = o.[CustomerID] WHERE [OrderID] = 11078",
+    "SELECT c.[CompanyName] FROM [Orders] o JOIN [Customers] c ON c.[CustomerID] = o.[CustomerID] "
+    "WHERE [OrderID] = 11078",
     "INSERT INTO [Shippers] ([CompanyName]) VALUES ('Ferry')",
     "SELECT [ShipperID] FROM [Shippers] WHERE [CompanyName] = 'ferry'",
     "INSERT INTO [Region] VALUES (5, 'Polar   ')",

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from table_sync.model.errors import RowferryError, Unreachable
 from table_sync.model.remedies import by_action
 from table_sync.planning.databases import Databases
-from table_sync.schema.changes import Change, Proof
+from table_sync.schema.objects.changes import Change, Proof
 from table_sync.target.schema import run_at_once, with_detail
 
 Step = Callable[[sa.Connection, Change], Change]
@@ -91,6 +91,10 @@ def _fault(connection: sa.Connection, proof: Proof) -> str | None:
 
 def _refusal(connection: sa.Connection, statements: Sequence[str]) -> str | None:
     try:
+        # A pass that writes both tables of a key can win a deadlock. Once it is through, the way is free.
+        with suppress(Unreachable):
+            run_at_once(connection, statements)
+            return None
         run_at_once(connection, statements)
     except Unreachable:
         raise

@@ -12,9 +12,9 @@ from table_sync.model.remedies import by_setting, by_statement
 from table_sync.planning.databases import Databases
 from table_sync.planning.partners import chosen_type
 from table_sync.registry.leases import leased
-from table_sync.schema.changes import Change, Work, of_table
 from table_sync.schema.creation import new_column
-from table_sync.schema.homes import Home, Site
+from table_sync.schema.objects.changes import Change, Work, of_table
+from table_sync.schema.objects.homes import Home, Site
 from table_sync.target import ddl
 from table_sync.target.catalog import ForeignKey
 from table_sync.target.dependents import dependents_of, own_views_aside

@@ -8,8 +8,8 @@ from table_sync.model.columns import Family, SourceColumn
 from table_sync.model.design import Check, Computed, Default, Identity
 from table_sync.model.names import created_name
 from table_sync.planning.partners import chosen_type
-from table_sync.schema.changes import Change, Proof, Work, of_table, readable
-from table_sync.schema.homes import Home, Site
+from table_sync.schema.objects.changes import Change, Proof, Work, of_table, readable
+from table_sync.schema.objects.homes import Home, Site
 from table_sync.schema.translate.definitions import translate_condition, translate_value
 from table_sync.schema.translate.surroundings import Untranslatable
 from table_sync.target import ddl, object_ddl, proofs, triggers

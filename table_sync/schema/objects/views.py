@@ -7,8 +7,8 @@ from graphlib import CycleError, TopologicalSorter
 from table_sync.model.columns import TableName
 from table_sync.model.design import View
 from table_sync.planning.partners import created_names
-from table_sync.schema.changes import Change, Work, of_database, readable
-from table_sync.schema.homes import Site
+from table_sync.schema.objects.changes import Change, Work, of_database, readable
+from table_sync.schema.objects.homes import Site
 from table_sync.schema.translate.definitions import names_read_by_view, translate_view
 from table_sync.schema.translate.surroundings import Column, Relation, Untranslatable
 from table_sync.target import ddl, object_ddl
@@ -29,7 +29,9 @@ def views(site: Site) -> list[NewView]:
     found = []
     for view in _in_order(site.design.views):
         relation = Relation(site.place_of(view.name), _columns(site, view))
-        change = of_database("view", view.name, partial(_view, site, view, relation, known, reads))
+        change = of_database(
+            "view", view.name, relation.target, partial(_view, site, view, relation, known, reads)
+        )
         if change.report.carried:
             known[view.name] = relation
         found.append(NewView(view, relation, change, reads.get(view.name, frozenset())))

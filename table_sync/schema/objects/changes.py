@@ -9,7 +9,7 @@ from table_sync.model.errors import Refused
 from table_sync.model.names import display_name
 from table_sync.model.remedies import Remedy, by_statement
 from table_sync.model.schema_objects import Kind, SchemaObject, State
-from table_sync.schema.homes import Home
+from table_sync.schema.objects.homes import Home
 from table_sync.schema.translate.surroundings import Untranslatable
 
 
@@ -39,8 +39,6 @@ class Work:
     # Tests the rows against a foreign key, after the statements.
     validation: str | None = None
     is_required: bool = False
-    # Where the seal finds a sequence.
-    place: str | None = None
 
 
 @dataclass(frozen=True)
@@ -48,6 +46,8 @@ class Change:
     report: SchemaObject
     work: Work = Work()
     worker_id: int | None = None
+    # The target's table that it belongs to, or the view or sequence that it becomes.
+    place: TableName | None = None
     is_unreadable: bool = False
 
     @property
@@ -63,11 +63,11 @@ def of_table(home: Home, kind: Kind, name: str | None, make: Callable[[], Work])
     table = home.design.name
     full_name = display_name(table.schema, table.table, *([name] if name else []))
     report = SchemaObject(kind=kind, name=full_name, state="planned", table=str(table))
-    return _attempted(Change(report, worker_id=home.worker_id), make)
+    return _attempted(Change(report, worker_id=home.worker_id, place=home.name), make)
 
 
-def of_database(kind: Kind, name: TableName, make: Callable[[], Work]) -> Change:
-    return _attempted(Change(SchemaObject(kind=kind, name=str(name), state="planned")), make)
+def of_database(kind: Kind, name: TableName, place: TableName, make: Callable[[], Work]) -> Change:
+    return _attempted(Change(SchemaObject(kind=kind, name=str(name), state="planned"), place=place), make)
 
 
 def readable(design: Design, definition: str | None) -> str:

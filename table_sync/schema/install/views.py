@@ -9,8 +9,8 @@ import sqlalchemy as sa
 
 from table_sync.model.errors import RowferryError
 from table_sync.model.pairs import Choices, Pair
-from table_sync.schema.changes import Change
-from table_sync.schema.views import NewView
+from table_sync.schema.objects.changes import Change
+from table_sync.schema.objects.views import NewView
 from table_sync.source.server import Session
 from table_sync.source.whole import read_whole
 from table_sync.target.catalog import read_tables

@@ -6,8 +6,8 @@ from functools import partial
 from table_sync.model.columns import TableName
 from table_sync.model.design import Index
 from table_sync.model.names import created_name, free_name
-from table_sync.schema.changes import Change, Work, of_table, readable
-from table_sync.schema.homes import Home, Site
+from table_sync.schema.objects.changes import Change, Work, of_table, readable
+from table_sync.schema.objects.homes import Home, Site
 from table_sync.schema.translate.definitions import translate_condition
 from table_sync.schema.translate.surroundings import Untranslatable
 from table_sync.target.inventory import HeldIndex

@@ -5,8 +5,10 @@ from dataclasses import replace
 
 from table_sync.model.schema_objects import Kind
 from table_sync.registry.schema_objects import StoredObject
-from table_sync.schema.assessment import Changes
-from table_sync.schema.changes import Change
+from table_sync.schema.objects.changes import Change
+from table_sync.schema.objects.finding import Changes
+from table_sync.schema.objects.homes import Home
+from table_sync.target.ddl import qualified
 
 Identity = tuple[Kind, str, int | None]
 
@@ -16,6 +18,21 @@ class Earlier:
 
     def __init__(self, objects: Sequence[StoredObject]) -> None:
         self.objects = {(each.report.kind, each.report.name, each.worker_id): each for each in objects}
+        self._taken_out: set[Identity] = set()
+
+    def take_out(self, identity: Identity) -> Sequence[str]:
+        """Gives its undo. From then on, an object of that name doesn't count as there."""
+        self._taken_out.add(identity)
+        return self.objects.pop(identity).undo
+
+    def forget_moved(self, homes: Sequence[Home]) -> None:
+        """A table that its worker has left is no longer rowferry's to change."""
+        places = {home.worker_id: qualified(home.name) for home in homes}
+        self.objects = {
+            identity: each
+            for identity, each in self.objects.items()
+            if each.place == places.get(each.worker_id, each.place)
+        }
 
     def outdated(self, changes: Changes, own_workers: Sequence[int | None]) -> list[Identity]:
         """What the source has dropped or changed since, and would only fight the sync. Last in, first out."""
@@ -39,16 +56,28 @@ class Earlier:
         if change.is_unreadable and stored and stored.report.carried:
             return replace(change, report=stored.report)
         is_proved = change.report.kind != "view" or (stored is not None and _is_installed(stored))
-        if change.report.state == "planned" and change.work.is_there and is_proved:
+        is_there = change.work.is_there and change.identity not in self._taken_out
+        if change.report.state == "planned" and is_there and is_proved:
             return replace(change.now("done"), work=replace(change.work, statements=(), undo=()))
         return change
 
-    def to_store(self, change: Change) -> StoredObject:
+    def to_store(self, changes: Sequence[Change]) -> list[StoredObject]:
+        # What is stored for a worker whose tables can't be paired may still be in its target.
+        unpaired = {change.worker_id for change in changes if change.report.kind == "table"}
+        kept = [
+            each
+            for (kind, _, worker_id), each in self.objects.items()
+            if worker_id in unpaired and kind != "table"
+        ]
+        return [*map(self._stored, changes), *kept]
+
+    def _stored(self, change: Change) -> StoredObject:
         """Of an object that it didn't touch this time, rowferry remembers how it was made."""
         work, stored = change.work, self.objects.get(change.identity)
+        place = qualified(change.place) if change.place else None
         if stored and not work.statements and change.report.carried and not work.undo:
-            return replace(stored, report=change.report, place=work.place)
-        made = (tuple(work.statements), tuple(work.undo), work.waits_for_seal, work.place)
+            return replace(stored, report=change.report, place=place)
+        made = (tuple(work.statements), tuple(work.undo), work.waits_for_seal, place)
         return StoredObject(change.report, change.worker_id, *made)
 
 

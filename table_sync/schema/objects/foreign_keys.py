@@ -7,8 +7,8 @@ from functools import partial
 from table_sync.model.design import ForeignKey
 from table_sync.model.names import created_name
 from table_sync.model.remedies import by_statement
-from table_sync.schema.changes import Change, Proof, Work, of_table
-from table_sync.schema.homes import Home, Site
+from table_sync.schema.objects.changes import Change, Proof, Work, of_table
+from table_sync.schema.objects.homes import Home, Site
 from table_sync.schema.translate.surroundings import Untranslatable
 from table_sync.target import ddl, proofs
 from table_sync.target.object_ddl import NewForeignKey, add_foreign_key, validate

@@ -1,0 +1,1 @@
+"""Puts objects into the target, proves them, and takes back those that are out of date."""

@@ -1,0 +1,66 @@
+"""One look at what the target has of a source database: a few round trips, whatever the number of tables."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from table_sync.model.columns import TableName
+from table_sync.model.design import Design
+from table_sync.model.errors import Refused
+from table_sync.model.names import display_name
+from table_sync.model.schema_objects import SchemaObject
+from table_sync.model.workers import Worker
+from table_sync.planning.databases import Databases
+from table_sync.registry.workers import list_workers
+from table_sync.schema.objects.changes import Change
+from table_sync.schema.objects.homes import Home, Site, read_homes
+from table_sync.target.facts import TargetFacts, read_facts
+from table_sync.target.inventory import read_inventory
+
+
+@dataclass(frozen=True)
+class Look:
+    site: Site
+    facts: TargetFacts
+    chosen: list[Home]
+    # The chosen workers whose two tables can't be paired.
+    refused: list[Change]
+    # The workers whose first load is still to finish.
+    loading: set[int]
+
+    @property
+    def own_workers(self) -> set[int | None]:
+        """Those of the chosen whose tables rowferry created."""
+        return {home.worker_id for home in self.chosen if home.settings.target_created}
+
+
+def take_look(databases: Databases, design: Design, chosen: Sequence[Worker]) -> Look:
+    """The database's other workers count too, as their tables may be parents or stand behind a view."""
+    place = database_of(chosen[0])
+    workers = {each.id: each for each in list_workers(databases.target) if database_of(each) == place}
+    with databases.target.connect() as connection:
+        facts, inventory = read_facts(connection), read_inventory(connection)
+        found = read_homes(connection, design, list(workers.values()))
+    homes = [home for home in found.values() if isinstance(home, Home)]
+    # Where two workers copy one table, keys and views refer to the one that rowferry created.
+    by_name = {
+        home.design.name: home for home in sorted(homes, key=lambda home: home.settings.target_created)
+    }
+    citext = TableName(facts.home, "citext") if facts.citext and facts.home else None
+    ids = {worker.id for worker in chosen}
+    return Look(
+        Site(design, by_name, databases.source_timezone, citext, facts.api_roles, inventory),
+        facts,
+        [home for home in homes if home.worker_id in ids],
+        [_refused(each, error) for each in chosen if isinstance(error := found.get(each.id), Refused)],
+        {each.id for each in workers.values() if each.last_source_row_count is None and not each.sealed_at},
+    )
+
+
+def database_of(worker: Worker) -> tuple[str, str]:
+    return worker.source_server, worker.source_database.casefold()
+
+
+def _refused(worker: Worker, error: Refused) -> Change:
+    name = display_name(worker.source_schema, worker.source_table)
+    report = SchemaObject(kind="table", name=name, table=name, state="planned")
+    return Change(report, worker_id=worker.id).now("failed", str(error), *error.remedies)

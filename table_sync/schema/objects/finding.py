@@ -1,0 +1,85 @@
+"""Every object of a source database, each with the work that it takes."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from table_sync.model.design import Design, SourceSequence
+from table_sync.model.schema_objects import SchemaObject
+from table_sync.schema.objects.changes import Change, Work, of_database
+from table_sync.schema.objects.column_rules import column_rules
+from table_sync.schema.objects.foreign_keys import foreign_keys
+from table_sync.schema.objects.homes import Home, Site
+from table_sync.schema.objects.indexes import indexes
+from table_sync.schema.objects.views import NewView, views
+from table_sync.schema.translate.surroundings import Untranslatable
+from table_sync.target import ddl, object_ddl
+
+_BIGINT = 2**63
+_BY_HAND = {
+    "procedure": "Procedures are moved by hand.",
+    "function": "Functions are moved by hand.",
+    "trigger": "Triggers are moved by hand.",
+    "rule": "It is a rule, the forerunner of a check. Write it as a check on each column that it is bound to.",
+}
+
+
+@dataclass(frozen=True)
+class Changes:
+    """In the order in which the target can take them."""
+
+    sequences: list[Change]
+    of_tables: list[Change]
+    foreign_keys: list[Change]
+    views: list[NewView]
+    routines: list[Change]
+
+    def __iter__(self) -> Iterator[Change]:
+        yield from (*self.sequences, *self.of_tables, *self.foreign_keys)
+        yield from (*(view.change for view in self.views), *self.routines)
+
+
+def find_changes(site: Site, homes: Iterable[Home]) -> Changes:
+    """The user's own tables get only indexes and foreign keys."""
+    chosen = list(homes)
+    taken = (
+        site.inventory.relations | {home.name for home in site.homes.values()} | set(site.sequences.values())
+    )
+    of_tables: list[Change] = []
+    for home in chosen:
+        of_tables += column_rules(site, home) if home.settings.target_created else []
+        of_tables += indexes(site, home, taken)
+    keys = [change for home in chosen for change in foreign_keys(site, home)]
+    if not site.own_homes:
+        return Changes([], of_tables, keys, [], _routines(site.design))
+    sequences = [
+        of_database("sequence", each.name, site.sequences[each.name], partial(_sequence, site, each))
+        for each in site.design.sequences
+    ]
+    return Changes(sequences, of_tables, keys, views(site), _routines(site.design))
+
+
+def _sequence(site: Site, sequence: SourceSequence) -> Work:
+    """The seal sets it to where the source's stands. It is never dropped, as the application may use it."""
+    if not all(-_BIGINT <= number < _BIGINT for number in (sequence.start, sequence.current, sequence.step)):
+        raise Untranslatable("Its numbers are too large for a sequence in Postgres.")
+    name = site.sequences[sequence.name]
+    bounds = (max(sequence.minimum, -_BIGINT), min(sequence.maximum, _BIGINT - 1))
+    created = object_ddl.create_sequence(name, sequence.start, sequence.step, bounds, cycles=sequence.cycles)
+    statements = [created, ddl.revoke_all(name, site.api_roles)]
+    return Work(statements, is_there=name in site.inventory.sequences)
+
+
+def _routines(design: Design) -> list[Change]:
+    return [
+        Change(
+            SchemaObject(
+                kind="check" if routine.kind == "rule" else routine.kind,
+                name=str(routine.name),
+                state="by_hand",
+                table=str(routine.table) if routine.table else None,
+                reason=_BY_HAND[routine.kind],
+            )
+        )
+        for routine in design.routines
+    ]
