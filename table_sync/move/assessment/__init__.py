@@ -1,0 +1,1 @@
+"""What a move would do, before anything is written. It needs no target."""

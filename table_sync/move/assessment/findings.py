@@ -1,0 +1,150 @@
+"""What stands in the way of a move, and what the application will meet afterwards. Pure."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from table_sync.model.columns import Family, SourceColumn, SourceTable
+from table_sync.model.design import Design
+from table_sync.model.errors import Refused
+from table_sync.model.names import created_name
+from table_sync.model.remedies import SKIP_COLUMN, by_setting, by_statement
+from table_sync.model.workers import WorkerSettings
+from table_sync.move.assessment.results import Finding
+from table_sync.schema.translate.comparisons import Collation
+from table_sync.values.fit import created_type, ignores_case, is_padded
+
+_NAMED = 5
+
+
+@dataclass(frozen=True)
+class _Difference:
+    applies: Callable[[SourceColumn, WorkerSettings], bool]
+    message: str
+
+
+def _has_type(*types: str) -> Callable[[SourceColumn, WorkerSettings], bool]:
+    return lambda column, _: column.type in types
+
+
+_DIFFERENCES = (
+    _Difference(
+        _has_type("bit"),
+        "A bit becomes a boolean, so `= 1` and an inserted 0 are errors: write true and false, or '1' and '0'.",
+    ),
+    _Difference(
+        lambda column, _: column.collation is not None,
+        "ORDER BY, < and > on text follow the target's collation, which can sort accents, punctuation and case "
+        "another way.",
+    ),
+    _Difference(
+        lambda column, _: column.type in ("varchar", "nvarchar"),
+        "Trailing spaces count when text of varying length is compared: 'a ' no longer equals 'a'.",
+    ),
+    _Difference(
+        lambda column, settings: settings.text == "source" and ignores_case(column),
+        "Text that ignores case becomes citext. What a function or || makes of it is plain text, which minds case.",
+    ),
+    _Difference(
+        lambda column, settings: settings.text == "source" and ignores_case(column) and is_padded(column),
+        "A char(n) is stored and returned without its padding.",
+    ),
+    _Difference(
+        lambda column, settings: settings.text == "exact" and (ignores_case(column) or is_padded(column)),
+        "With exact text, comparisons and keys mind case, and the padding of a char(n).",
+    ),
+    _Difference(
+        lambda column, _: Collation(column.collation or "").ignores_accents,
+        "The source's collation ignores accents, and Postgres minds them.",
+    ),
+    _Difference(
+        lambda column, _: column.nullable,
+        "NULL sorts last in Postgres, where it sorted first: add NULLS FIRST where that matters.",
+    ),
+    _Difference(
+        _has_type("uniqueidentifier"),
+        "A uuid sorts by other bytes than a uniqueidentifier, and prints in lower case.",
+    ),
+    _Difference(
+        _has_type("datetime", "smalldatetime"),
+        "A timestamp keeps microseconds of what the application writes, where the source rounded them.",
+    ),
+    _Difference(
+        lambda column, _: column.family is Family.TIMESTAMP,
+        "Npgsql refuses a DateTime of the kind Utc for a timestamp: send it as Unspecified, or set the driver's "
+        "switch Npgsql.EnableLegacyTimestampBehavior.",
+    ),
+    _Difference(
+        _has_type("datetimeoffset"),
+        "A timestamptz is returned in the session's zone, and Npgsql writes a DateTimeOffset only with offset 0.",
+    ),
+    _Difference(_has_type("money", "smallmoney"), "Money becomes numeric, whose quotients keep more digits."),
+    _Difference(
+        _has_type("tinyint"), "A tinyint becomes a smallint, so drivers return 16 bits and not a byte."
+    ),
+    _Difference(
+        _has_type("xml", "sql_variant", "hierarchyid", "geography", "geometry"),
+        "XML, variants, hierarchies and shapes become text, without their methods.",
+    ),
+    _Difference(
+        lambda column, _: column.is_identity,
+        "SCOPE_IDENTITY() becomes INSERT … RETURNING, and an explicit value needs no IDENTITY_INSERT.",
+    ),
+    _Difference(
+        lambda column, settings: created_name(column.name, settings.names) != column.name,
+        "Names become snake_case, so the application's SQL or its mapping has to follow.",
+    ),
+    _Difference(
+        lambda column, settings: settings.names == "keep" and column.name != column.name.lower(),
+        "Names keep their capitals, so SQL has to put them in double quotes.",
+    ),
+)
+
+
+def differences(tables: Sequence[tuple[SourceTable, WorkerSettings]]) -> Iterator[Finding]:
+    """One finding for each kind, with the first columns that it concerns."""
+    for difference in _DIFFERENCES:
+        names = [
+            f"{table.name}.{column.name}"
+            for table, settings in tables
+            for column in table.columns
+            if difference.applies(column, settings)
+        ]
+        if names:
+            more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
+            yield Finding(message=f"{difference.message} This concerns {', '.join(names[:_NAMED])}{more}.")
+
+
+def column_problems(table: SourceTable) -> Iterator[Finding]:
+    def blocking(message: str) -> Finding:
+        return Finding(table=str(table), message=message, remedies=(SKIP_COLUMN,), blocks=True)
+
+    for column in table.columns:
+        try:
+            created_type(column)
+        except Refused as error:
+            yield blocking(str(error))
+    yield from (blocking(f"The column {name} {reason}.") for name, reason in table.obscured)
+
+
+def lacking_rights(design: Design, prefix: str) -> Iterator[Finding]:
+    for hidden in design.hidden:
+        table = hidden.table and f"{prefix}.{hidden.table}"
+        yield Finding(table=table or None, message=hidden.message, remedies=hidden.remedies, blocks=True)
+    if not design.may_read_definitions:
+        yield Finding(
+            message=f"The login lacks VIEW DEFINITION, so {len(design.unreadable):,} definitions can't be read, and "
+            "procedures, functions and sequences are not even listed. Rows are copied all the same.",
+            remedies=(by_statement("To have them carried over", design.grant_definitions),),
+        )
+
+
+def assumed_zone(design: Design, zone: str | None) -> Iterator[Finding]:
+    texts = [each.definition or "" for table in design.tables for each in table.defaults]
+    texts += [each.definition or "" for table in design.tables for each in table.checks]
+    texts += [view.definition or "" for view in design.views]
+    clocks = ("getdate", "sysdatetime(", "current_timestamp")
+    if zone is None and design.zone and any(clock in text.lower() for text in texts for clock in clocks):
+        yield Finding(
+            message=f"The source's clock now shows {design.zone}, so GETDATE() is carried over as that.",
+            remedies=(by_setting("If its clock changes in summer", "source_timezone"),),
+        )

@@ -1,0 +1,97 @@
+"""`rowferry plan`, which needs no target."""
+
+import pytest
+
+from tests.logins import login_with
+from tests.northwind import load_northwind
+from tests.table_sync.moving import done
+
+HOSTILE = "<img src=x onerror=alert(1)>"
+
+
+@pytest.fixture
+def plan(rowferry, source, monkeypatch):
+    monkeypatch.delenv("ROWFERRY_TARGET_URL")
+    return lambda *options: done(rowferry("plan", source.database, *options))
+
+
+def messages(planned, table=None):
+    return [f["message"] for f in planned["findings"] if table is None or (f["table"] or "").endswith(table)]
+
+
+def test_northwind_is_assessed_whole(plan, source, tmp_path):
+    load_northwind(source)
+    planned = plan("--json", "--out", tmp_path / "by-hand").json
+    tables = {each["target"]: each for each in planned["tables"]}
+    assert len(tables) == 13
+    assert (tables["public.order_details"]["rows"], tables["public.order_details"]["mode"]) == (
+        2155,
+        "mirror",
+    )
+    shares = {each["kind"]: (each["carried"], each["total"]) for each in planned["shares"]}
+    assert (shares["default"], shares["view"], shares["procedure"]) == ((9, 9), (16, 16), (0, 7))
+    # Babelfish gives checks in Postgres's words.
+    assert shares["check"][1] == 8
+    assert shares["check"][0] == 8 or not source.is_stand_in
+    assert all(each["reason"] for each in planned["objects"] if not each["carried"])
+    assert [text for text in messages(planned) if "boolean" in text and "Discontinued" in text]
+    saved = (tmp_path / "by-hand" / "procedures").glob("*.sql")
+    assert [path.name for path in saved if "Subtotal" in path.read_text() and "Year" in path.name] == [
+        "dbo._Sales_by_Year.sql"
+    ]
+
+
+def test_the_plan_names_the_targets_and_modes_that_add_all_then_makes(rowferry, source):
+    source.execute("CREATE SCHEMA Sales")
+    source.execute("CREATE TABLE Sales.OrderLines (OrderId int, Line int, PRIMARY KEY (OrderId, Line))")
+    source.execute("CREATE TABLE AuditLog (Note varchar(9))")
+    for options in ([], ["--names", "keep"]):
+        planned = done(rowferry("plan", source.database, "--json", *options)).json["tables"]
+        added = done(rowferry("add-all", source.database, "--create", "--dry-run", "--json", *options)).json[
+            "added"
+        ]
+        assert {(each["target"], each["mode"]) for each in planned} == {
+            (f"{each['target_schema']}.{each['target_table']}", each["mode"]) for each in added
+        }
+    assert {each["mode"] for each in planned} == {"mirror", "snapshot"}
+
+
+def test_every_problem_is_collected(plan, source):
+    source.execute("CREATE TABLE OrderLines (Id int PRIMARY KEY)")
+    source.execute("CREATE TABLE [Order Lines] (Id varchar(9) PRIMARY KEY)")
+    source.execute("CREATE TABLE Readings (Id uniqueidentifier PRIMARY KEY)")
+    blocking = [each for each in plan("--json", "--mode", "append").json["findings"] if each["blocks"]]
+    assert len([each for each in blocking if "not a whole number" in each["message"]]) == 2
+    assert len([each for each in blocking if "would both become public.order_lines" in each["message"]]) == 1
+
+
+def test_rights_that_the_login_lacks_come_with_their_grant(rowferry, stand_in_source, monkeypatch):
+    stand_in_source.execute("CREATE TABLE Orders (Id int PRIMARY KEY, Total int DEFAULT 0)")
+    with login_with(stand_in_source, "GRANT SELECT ON SCHEMA::dbo TO {}") as url:
+        monkeypatch.setenv("ROWFERRY_SOURCE_URL", url)
+        planned = done(rowferry("plan", stand_in_source.database, "--json")).json
+    assert [text for text in messages(planned) if "GRANT VIEW DEFINITION" in text]
+    assert [each["message"] for each in planned["findings"] if each["blocks"]]
+    assert [each["carried"] for each in planned["objects"] if each["kind"] == "default"] == [False]
+
+
+def test_names_stay_text_in_the_page_and_in_file_names(plan, source, tmp_path):
+    source.execute(f"CREATE TABLE [{HOSTILE}] (Id int PRIMARY KEY)")
+    source.execute("CREATE PROCEDURE [../../Out] AS SELECT 1")
+    plan("--report", tmp_path / "plan.html", "--out", tmp_path / "a" / "b")
+    page = (tmp_path / "plan.html").read_text()
+    assert "&lt;img src=x" in page
+    assert "<img" not in page
+    assert [path.parent for path in tmp_path.rglob("*.sql")] == [tmp_path / "a" / "b" / "procedures"]
+
+
+def test_a_script_that_someone_edited_is_not_written_over(plan, source, tmp_path):
+    source.execute("CREATE TABLE Orders (Id int PRIMARY KEY)")
+    source.execute("CREATE PROCEDURE Tidy AS SELECT 1")
+    for _ in range(2):
+        plan("--out", tmp_path)
+    [script] = tmp_path.rglob("*.sql")
+    script.write_text("-- half translated")
+    assert "first load should take about" in plan("--out", tmp_path).out
+    assert script.read_text() == "-- half translated"
+    assert len(list(tmp_path.rglob("*.sql"))) == 2
