@@ -136,7 +136,8 @@ def _problems(tables: Sequence[_Table]) -> Iterator[Finding]:
 def _with_their_changes(
     session: Session, tables: Sequence[_Table]
 ) -> tuple[list[PlannedTable], list[Finding]]:
-    planned, statements = [], []
+    planned = []
+    statements: list[str] = []
     for table in tables:
         settings, source = table.settings, table.design.table
         try:
