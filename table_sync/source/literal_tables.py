@@ -23,12 +23,11 @@ class LiteralSession(Session):
 
     def holding(self, columns: Sequence[SourceColumn], rows: Sequence[Sequence[str]]) -> SourceTable:
         """Makes these the table's rows, from now on."""
-        listed = ", ".join(
-            f"({', '.join(_typed(value, column) for value, column in zip(row, columns, strict=True))})"
+        selects = [
+            ", ".join(f"{_typed(value, column)} AS {quote(column.name)}" for value, column in zip(row, columns, strict=True))
             for row in rows
-        )
-        names = ", ".join(quote(column.name) for column in columns)
-        self._rows_sql = f"(SELECT * FROM (VALUES {listed}) AS literals ({names}))"
+        ]
+        self._rows_sql = f"(SELECT {' UNION ALL SELECT '.join(selects)})"
         return SourceTable("", _NAME, tuple(columns), (), is_before_2016=self.is_before_2016)
 
     def can_hold(self, column: SourceColumn, value: HardValue) -> bool:
