@@ -24,7 +24,10 @@ class LiteralSession(Session):
     def holding(self, columns: Sequence[SourceColumn], rows: Sequence[Sequence[str]]) -> SourceTable:
         """Makes these the table's rows, from now on."""
         selects = [
-            ", ".join(f"{_typed(value, column)} AS {quote(column.name)}" for value, column in zip(row, columns, strict=True))
+            ", ".join(
+                f"{_typed(value, column)} AS {quote(column.name)}"
+                for value, column in zip(row, columns, strict=True)
+            )
             for row in rows
         ]
         self._rows_sql = f"(SELECT {' UNION ALL SELECT '.join(selects)})"
