@@ -35,6 +35,8 @@ class LoginPause:
                 yield
             except LoginRefused as error:
                 self._file.parent.mkdir(parents=True, exist_ok=True)
+                # It may be another user's, such as root's.
+                self.end()
                 self._file.write_text(str(error), encoding="utf-8")
                 raise
             self.end()

@@ -4,7 +4,7 @@ import re
 
 import psycopg
 
-from table_sync.model.connecting import LoginRefused
+from table_sync.model.connecting import LoginRefused, NoFreeConnection
 from table_sync.model.errors import Refused, RowferryError, Unreachable
 
 # Bad data, a constraint, a view's check, a value too large for its index, and a trigger's own error.
@@ -25,7 +25,7 @@ class StatementTimedOut(Unreachable):
     """The target cut a statement off; a smaller one may pass."""
 
 
-class ServerFull(Unreachable):
+class ServerFull(NoFreeConnection):
     """The server, or its pooler, takes no further connection just now."""
 
 

@@ -154,6 +154,8 @@ class _Applying:
         worker = wanted.worker
         if worker is None or needs_tables(worker, wanted.settings):
             return True
+        if wanted.adopt and any(remedy.setting == "adopt" for remedy in worker.last_remedies):
+            return True
         return wanted.create and not worker.sealed_at and not has_target(self._connection, wanted.settings)
 
     def _lease(self, affected: list[Worker]) -> None:
@@ -176,8 +178,6 @@ class _Applying:
                 step = _Step(wanted, setup, _prepared(wanted, setup, id(wanted) in touched))
                 target = step.prepared.settings.target_name
                 if step.changes_anything and id(wanted) in touched:
-                    if wanted.worker:
-                        refuse_sealed(wanted.worker)
                     if target in sources:
                         raise Refused(f"It would go to {target}, as {sources[target]} does.", "target_table")
                     sources[target] = wanted.settings.source_name
@@ -229,6 +229,8 @@ def _prepared(wanted: Wanted, setup: Setup, looks_at_tables: bool) -> Prepared:
         settings = settings.model_copy(update={"worker_enabled": worker.worker_enabled})
     if not looks_at_tables:
         return Prepared(settings, wanted.source, [], None)
+    if worker:
+        refuse_sealed(worker)
     return setup.prepare(settings, wanted.source, create=wanted.create, keeps_name=wanted.keeps_name)
 
 

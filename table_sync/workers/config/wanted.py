@@ -13,7 +13,7 @@ from table_sync.source import catalog as source_catalog
 from table_sync.workers.config.mistakes import Mistakes, Place, nearest
 from table_sync.workers.config.shape import SETTING_OF_KEY, DatabaseOptions, Options, TableOptions
 from table_sync.workers.fitness import spelled
-from table_sync.workers.options import WorkerChanges, new_settings
+from table_sync.workers.options import WorkerChanges, differences, new_settings
 from table_sync.workers.placing import Placing, has_target, with_mode_and_key
 from table_sync.workers.setup import Setup
 
@@ -144,9 +144,22 @@ class DatabaseEntry:
                 f"{source} has no primary key. Name one with `pk`, or write `mode: snapshot`.", "mode"
             )
         keeps_name = bool(worker or options.target)
+        settings = spelled(settings, source)
+        if worker is not None:
+            settings = _in_its_spelling(settings, worker, source)
         return Wanted(
-            spelled(settings, source), source, place, create, bool(options.adopt), keeps_name, worker
+            settings, source, place, create, bool(options.adopt), keeps_name, worker
         )
+
+
+def _in_its_spelling(settings: WorkerSettings, worker: Worker, source: SourceTable) -> WorkerSettings:
+    """A worker from an import or from SQL may spell names otherwise than the source does. That is no change."""
+    try:
+        same = spelled(worker, source)
+    except Refused:
+        return settings
+    respelled = differences(worker, same).keys() - differences(same, settings).keys()
+    return settings.model_copy(update={name: getattr(worker, name) for name in respelled})
 
 
 def _worker_for(options: TableOptions, workers: list[Worker], target_count: int) -> Worker | None:

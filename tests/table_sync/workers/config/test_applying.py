@@ -164,6 +164,7 @@ def test_a_table_with_two_targets_and_a_worker_made_by_sql_survive_the_round_tri
         " VALUES (%s, 'Visits', 'visits', 'snapshot')",
         [source.database],
     )
+    target.execute("UPDATE rowferry.db_migration_workers SET source_table = lower(source_table), pk_column = lower(pk_column)")
     (tmp_path / "rowferry.yaml").write_text(done(rowferry("export")).out)
     assert done(rowferry("apply", "--prune")).out == "0 added, 0 changed, 0 removed, 3 unchanged.\n"
 
