@@ -12,7 +12,7 @@ from dagster_project.cli.output import JsonFlag, print_json, say
 from table_sync.model.written import written_interval
 
 if TYPE_CHECKING:
-    from table_sync.workers.config.applying import Applied, Entry
+    from table_sync.workers.config.outcome import Applied, Entry
 
 
 def export(

@@ -180,6 +180,13 @@ class Setup:
             found.store(self.connection, worker.id)
         return worker
 
+    def try_out(self, prepared: Prepared) -> None:
+        """Raises what `write` would for a new table, whose columns only Postgres can judge. Keeps nothing."""
+        if prepared.statements:
+            with self.connection.begin() as trial:
+                self._create_table(prepared)
+                trial.rollback()
+
     def _check(self, settings: WorkerSettings, source: SourceTable) -> tuple[WorkerSettings, Survey | None]:
         """For a target that exists. Surveys it, unless the worker's record still holds."""
         target = read_target(self.connection, settings)

@@ -3,12 +3,8 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
-
-from pydantic import Field
 
 from table_sync.model.errors import Refused, RowferryError, Unreachable
-from table_sync.model.results import Report
 from table_sync.model.workers import Worker, WorkerSettings
 from table_sync.planning.databases import Databases
 from table_sync.registry import workers
@@ -19,39 +15,12 @@ from table_sync.registry.locks import Lock, hold
 from table_sync.sync.adoption import finish_adoption
 from table_sync.sync.passes import refuse_sealed
 from table_sync.workers.config.mistakes import Mistakes, Place
+from table_sync.workers.config.outcome import Applied, Entry, Excluded
 from table_sync.workers.config.reading import ConfigFile
 from table_sync.workers.config.wanted import DatabaseEntry, Wanted
 from table_sync.workers.options import differences, needs_tables
 from table_sync.workers.placing import has_target
 from table_sync.workers.setup import Prepared, Setup
-
-
-class Entry(Report):
-    # None for a worker that a dry run would add.
-    worker_id: int | None
-    source: str
-    target: str
-    creates_table: bool = False
-    # The old and the new value of each setting that changes.
-    settings: dict[str, tuple[Any, Any]] = Field(default_factory=dict)
-
-
-class Excluded(Report):
-    source_server: str
-    database: str
-    patterns: list[str]
-
-
-class Applied(Report):
-    added: list[Entry]
-    changed: list[Entry]
-    removed: list[Entry]
-    # Workers that the file doesn't have, and that stay.
-    kept: list[Entry]
-    unchanged: int
-    # The databases whose exclusions change.
-    excluded: list[Excluded]
-    statements: list[str]
 
 
 @dataclass(frozen=True)
@@ -108,10 +77,13 @@ class _Applying:
         others = [worker for worker in self._existing if worker.id not in in_file]
         # A sealed worker is what keeps a new one away from its table.
         leaving = [worker for worker in others if prune and not worker.sealed_at]
-        touched = [(wanted, setup) for wanted, setup in found if self._needs_tables(wanted)]
+        touched = {wanted for wanted, _ in found if self._needs_tables(wanted)}
         if not dry_run:
-            self._lease([*leaving, *(wanted.worker for wanted, _ in touched if wanted.worker)])
-        steps = list(self._steps(found, {id(wanted) for wanted, _ in touched}, leaving))
+            self._lease([*leaving, *(wanted.worker for wanted in touched if wanted.worker)])
+        steps = list(self._steps(found, touched, leaving))
+        for step in steps if dry_run else []:
+            with self._noting(step.wanted.place, step.wanted.settings.source_name):
+                step.setup.try_out(step.prepared)
         excluded = self._changed_exclusions()
         self._mistakes.refuse_any()
         ids = [step.wanted.worker.id if step.wanted.worker else None for step in steps]
@@ -164,7 +136,7 @@ class _Applying:
             self._held.enter_context(leased(self._databases.target, worker.id, None, waits_for_holder=True))
 
     def _steps(
-        self, found: list[tuple[Wanted, Setup]], touched: set[int], leaving: list[Worker]
+        self, found: list[tuple[Wanted, Setup]], touched: set[Wanted], leaving: list[Worker]
     ) -> Iterator[_Step]:
         sources: dict[str, str] = {}
         for wanted, shared in found:
@@ -175,9 +147,9 @@ class _Applying:
                 leaving=frozenset(each.id for each in leaving),
             )
             with self._noting(wanted.place, wanted.settings.source_name):
-                step = _Step(wanted, setup, _prepared(wanted, setup, id(wanted) in touched))
+                step = _Step(wanted, setup, _prepared(wanted, setup, wanted in touched))
                 target = step.prepared.settings.target_name
-                if step.changes_anything and id(wanted) in touched:
+                if step.changes_anything and wanted in touched:
                     if target in sources:
                         raise Refused(f"It would go to {target}, as {sources[target]} does.", "target_table")
                     sources[target] = wanted.settings.source_name

@@ -18,7 +18,7 @@ from table_sync.workers.placing import Placing, has_target, with_mode_and_key
 from table_sync.workers.setup import Setup
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Wanted:
     settings: WorkerSettings
     source: SourceTable
@@ -147,9 +147,7 @@ class DatabaseEntry:
         settings = spelled(settings, source)
         if worker is not None:
             settings = _in_its_spelling(settings, worker, source)
-        return Wanted(
-            settings, source, place, create, bool(options.adopt), keeps_name, worker
-        )
+        return Wanted(settings, source, place, create, bool(options.adopt), keeps_name, worker)
 
 
 def _in_its_spelling(settings: WorkerSettings, worker: Worker, source: SourceTable) -> WorkerSettings:

@@ -1,11 +1,15 @@
 """`apply` makes the workers match a file, and `export` writes one."""
 
 import random
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 import yaml
 
 from table_sync.model.workers import WorkerSettings
+from table_sync.registry.leases import leased
+from table_sync.workers.config.applying import apply_config
+from table_sync.workers.config.reading import read_config
 from tests.table_sync.moving import done, ids
 
 SHOP = """
@@ -92,6 +96,20 @@ def test_a_change_keeps_the_worker_and_what_it_has_copied(apply, target, rowferr
     assert ids(target, "clients") == [1, 2]
 
 
+def test_apply_waits_for_the_pass_of_a_worker_that_it_changes(apply, target, databases, tmp_path):
+    done(apply(FILE))
+    file = tmp_path / "shop.yaml"
+    file.write_text(file.read_text().replace("'DE'", "'FR'"))
+    stored = "SELECT row_filter FROM rowferry.db_migration_workers WHERE id = 1"
+    with ThreadPoolExecutor(1) as pool:
+        with leased(databases.target, 1, None):
+            applying = pool.submit(apply_config, databases, read_config(file))
+            assert not wait([applying], timeout=1).done
+            assert target.value(stored) == "Country = 'DE'"
+        assert [entry.worker_id for entry in applying.result().changed] == [1]
+    assert target.value(stored) == "Country = 'FR'"
+
+
 def test_only_prune_removes_a_worker_and_its_table_stays(apply, target, rowferry):
     done(apply(FILE))
     done(rowferry("sync", "--all"))
@@ -126,9 +144,10 @@ def test_only_prune_removes_a_worker_and_its_table_stays(apply, target, rowferry
 )
 def test_one_mistake_leaves_everything_as_it_was(apply, source, target, right, wrong, told):
     before = target.rows(EVERYTHING)
-    outcome = apply(FILE.replace(right, wrong))
-    assert outcome.code == 2, outcome.out + outcome.err
-    assert told.format(source.database) in outcome.err
+    for options in (["--dry-run"], []):
+        outcome = apply(FILE.replace(right, wrong), *options)
+        assert outcome.code == 2, outcome.out + outcome.err
+        assert told.format(source.database) in outcome.err
     assert target.rows(EVERYTHING) == before
 
 
@@ -164,7 +183,9 @@ def test_a_table_with_two_targets_and_a_worker_made_by_sql_survive_the_round_tri
         " VALUES (%s, 'Visits', 'visits', 'snapshot')",
         [source.database],
     )
-    target.execute("UPDATE rowferry.db_migration_workers SET source_table = lower(source_table), pk_column = lower(pk_column)")
+    target.execute(
+        "UPDATE rowferry.db_migration_workers SET source_table = lower(source_table), pk_column = lower(pk_column)"
+    )
     (tmp_path / "rowferry.yaml").write_text(done(rowferry("export")).out)
     assert done(rowferry("apply", "--prune")).out == "0 added, 0 changed, 0 removed, 3 unchanged.\n"
 
