@@ -13,7 +13,8 @@ _PIECE_BYTES = _HASHED_BEFORE_2016 - 8
 # No number, time or UUID has longer text, with the separators and the length that go with a value.
 _CHARACTERS_PER_VALUE = 50
 _TEN = "(VALUES (0), (1), (2), (3), (4), (5), (6), (7), (8), (9))"
-_MILLION = " CROSS JOIN ".join(f"{_TEN} AS ten{place} (digit)" for place in range(6))
+# Enough for a million pieces, which is more than the largest value has.
+_PLACES = [10**place for place in range(6)]
 
 
 class RowDigest(NamedTuple):
@@ -84,8 +85,7 @@ def _hashed(expression: str) -> str:
 def _hashed_in_pieces(expression: str, name: str) -> str:
     """Names `name.digest`: the usual one up to 8,000 bytes, and beyond that the sum over numbered pieces."""
     data = f"{name}_bytes.data"
-    count = f"COALESCE(DATALENGTH({data}), 0) / {_PIECE_BYTES} + 1"
-    numbers = f"SELECT TOP ({count}) ROW_NUMBER() OVER (ORDER BY @@SPID) - 1 AS n FROM {_MILLION}"
+    numbers = _numbers_up_to(f"DATALENGTH({data}) / {_PIECE_BYTES}")
     part = f"SUBSTRING({data}, n * {_PIECE_BYTES} + 1, {_PIECE_BYTES})"
     piece = f"CAST(n AS binary(8)) + CAST({part} AS varbinary({_PIECE_BYTES}))"
     pieces = f"SELECT {_hashed(piece)} AS digest FROM ({numbers}) AS numbers"
@@ -96,3 +96,11 @@ def _hashed_in_pieces(expression: str, name: str) -> str:
         f" CROSS APPLY (SELECT CASE WHEN DATALENGTH({data}) > {_HASHED_BEFORE_2016} THEN ({total})"
         f" ELSE {short} END AS digest) AS {name}"
     )
+
+
+def _numbers_up_to(last: str) -> str:
+    """From 0, as `n`. Each digit is limited by itself too, so that a short value costs few rows."""
+    digits = " CROSS JOIN ".join(f"{_TEN} AS by{place} (digit)" for place in _PLACES)
+    terms = [f"by{place}.digit * {place}" for place in _PLACES]
+    limits = " AND ".join(f"{term} <= {last}" for term in [*terms, " + ".join(terms)])
+    return f"SELECT CAST({' + '.join(terms)} AS bigint) AS n FROM {digits} WHERE {limits}"

@@ -1,5 +1,7 @@
 """Reads a row with very long values in pieces, since the driver takes eight times a text's size to read it."""
 
+from collections.abc import Iterable, Iterator, Sequence
+
 import numpy as np
 import pyarrow as pa
 
@@ -31,24 +33,40 @@ def read_row(session: Session, selection: Selection, where: Sql) -> tuple[list[p
         return None
     sizes = {place: size or 0 for place, size in zip(long, found[0], strict=True)}
     unread = max(sizes, key=sizes.__getitem__) if sum(sizes.values()) > LARGEST else None
-    pieces, _ = session.arrow(
-        _statement(selection, where, sizes, is_read=unread is None), where.parameters, 1
-    )
-    if not len(pieces):
-        return None
-    numbers = pieces.column(0).to_numpy()
-    if (np.diff(numbers) < 0).any():
-        pieces = pieces.take(np.argsort(numbers))
-    first_value = pieces.num_columns - len(selection.columns)
-    columns = [
-        _joined(column) if place - first_value in sizes else column[:1]
-        for place, column in enumerate(pieces.columns)
-    ]
-    return columns[1:], unread
+    statement = _statement(selection, where, sizes, is_read=unread is None)
+    # Counted from the end, as the key and the mark come before the values.
+    places = [place - len(selection.columns) for place in long]
+    columns = _put_together(session.arrow_batches(statement, where.parameters, 1), places)
+    return (columns, unread) if columns else None
+
+
+def _put_together(pieces: Iterable[pa.RecordBatch], places: Sequence[int]) -> list[pa.Array]:
+    """Each piece is copied as it comes, since the driver's buffer for it is several times its size."""
+    columns: list[pa.Array] = []
+    values = {place: bytearray() for place in places}
+    for piece in _in_order(pieces):
+        columns = columns or piece.columns[1:]
+        for place, data in values.items():
+            data += raw_bytes(piece.columns[place]).data
+    for place, data in values.items() if columns else ():
+        if columns[place][0].is_valid:
+            ends = pa.py_buffer(np.array([0, len(data)], np.int64))
+            columns[place] = pa.Array.from_buffers(columns[place].type, 1, [None, ends, pa.py_buffer(data)])
+    return columns
+
+
+def _in_order(pieces: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """They mostly come so. ORDER BY would have the server sort the whole value."""
+    early, wanted = {}, 0
+    for piece in pieces:
+        early[piece.column(0)[0].as_py()] = piece
+        while wanted in early:
+            yield early.pop(wanted)
+            wanted += 1
 
 
 def _statement(selection: Selection, where: Sql, sizes: dict[int, int], *, is_read: bool) -> str:
-    """One statement, so that all pieces and the other values are of one version of the row."""
+    """One statement that fetches the row first, so that all pieces and the other values are of one version."""
     values = selection.values()
     for place, size in sizes.items():
         values[place] = _piece(selection.columns[place], size if is_read else None)
@@ -59,7 +77,7 @@ def _statement(selection: Selection, where: Sql, sizes: dict[int, int], *, is_re
     numbers = ", ".join(f"({number})" for number in range(_PIECES if is_read else 1))
     return (
         f"SELECT {', '.join(selected)} FROM {selection.source} CROSS JOIN (VALUES {numbers}) AS pieces (piece) "
-        f"WHERE {where.text}"
+        f"WHERE {where.text} OPTION (FORCE ORDER)"
     )
 
 
@@ -82,12 +100,3 @@ def _piece(column: SourceColumn, size: int | None) -> str:
     start, end = start_of(_NUMBER), start_of(f"({_NUMBER} + 1)")
     count = f"CASE WHEN {_NUMBER} = {_PIECES - 1} THEN {_ALL_THE_REST} ELSE {end} - {start} END"
     return f"CAST(SUBSTRING({whole}, {start}, {count}) AS {read_as})"
-
-
-def _joined(pieces: pa.Array) -> pa.Array:
-    """Their bytes lie end to end already, so nothing is copied."""
-    if not pieces[0].is_valid:
-        return pieces[:1]
-    data = raw_bytes(pieces)
-    ends = pa.py_buffer(np.array([0, len(data)], np.int64))
-    return pa.Array.from_buffers(pieces.type, 1, [None, ends, pa.py_buffer(data)])

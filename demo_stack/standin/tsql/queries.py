@@ -223,6 +223,9 @@ def _add_one_source(node: exp.Expr, scope: Scope, applied_as: exp.Expr | None) -
         query = _named_source(node, scope)
     else:
         query = (scope if applied_as else replace(scope, sources=[])).query(node)
+    if applied_as:
+        # OFFSET keeps Postgres from working a value out again wherever it is used.
+        query = query._replace(sql=f"SELECT * FROM ({query.sql}) once OFFSET 0")
     sql, outputs = _derived(_renamed(query, named), scope.translation)
     scope.sources.append(Source(named.alias or node.name, outputs))
     return sql
