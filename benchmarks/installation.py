@@ -39,12 +39,12 @@ class Installation:
         self.target.execute(f"CREATE TABLE {name} {COLUMNS}")
         self.target.execute(f"CREATE UNIQUE INDEX ON {name} (id)")
 
-    def add_workers(self, tables: Sequence[str], interval: int) -> None:
+    def add_workers(self, tables: Sequence[str], interval: int, mode: str = "append") -> None:
         self.target.execute(
             "INSERT INTO rowferry.db_migration_workers "
-            "(source_database, source_table, target_table, pk_column, interval_seconds) "
-            "SELECT %s, name, name, 'id', %s FROM unnest(%s::text[]) AS name",
-            [self.source.database, interval, list(tables)],
+            "(source_database, source_table, target_table, pk_column, interval_seconds, mode) "
+            "SELECT %s, name, name, 'id', %s, %s FROM unnest(%s::text[]) AS name",
+            [self.source.database, interval, mode, list(tables)],
         )
 
     def start(
@@ -94,9 +94,9 @@ def installation() -> Iterator[Installation]:
         yield Installation(folder, source, postgres, stack.enter_context(postgres.connect()), stack)
 
 
-def wait_for(condition: Callable[[], object], what: str, seconds: float = 300) -> None:
+def wait_for(condition: Callable[[], object], what: str, seconds: float = 300, every: float = 0.1) -> None:
     deadline = time.monotonic() + seconds
     while not condition():
         if time.monotonic() > deadline:
             raise TimeoutError(f"Gave up waiting for {what}.")
-        time.sleep(0.1)
+        time.sleep(every)

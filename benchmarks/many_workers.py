@@ -1,9 +1,8 @@
-"""Hundreds of workers under `rowferry up`: how late passes start, and what CPU and disk they take.
+"""1,000 workers at 300 s under `rowferry up`: how late passes start, and what CPU, memory and disk they take.
 
     ROWFERRY_TEST_SOURCE_URL=... python -m benchmarks.many_workers
 
-All workers are added at once, and the source keeps taking rows. Beside them run a worker with a 10 s
-interval, one whose table is missing, and a huge table that is added while the others are due.
+Half of the workers are mirrors. All are added at once, and one random table gets a row every second.
 """
 
 import argparse
@@ -14,17 +13,21 @@ import sqlite3
 import statistics
 import sys
 import time
+from collections import Counter
 from contextlib import closing, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 
-from benchmarks.installation import COLUMNS, Installation, installation
+from benchmarks.installation import Installation, installation, wait_for
 
-QUICK_INTERVAL = 10
 FIRST_ROWS = 1000
+MOST_SECONDS_LATE, MOST_CORES, MOST_MEMORY, MOST_HISTORY = 30, 0.5, 1e9, 2e9
+# Runs are kept for a day, and purged every quarter of an hour.
+SECONDS_KEPT = 24.25 * 3600
 
-# A worker that is overdue when the run ends counts too, as if its pass started at that moment.
+# Of every pass but a worker's first. One that is overdue at the end counts as if it started at that moment.
 LATENESS = """
     WITH starts AS (
         SELECT worker_id, started_at, finished_at, false AS is_end FROM rowferry.passes
@@ -32,102 +35,83 @@ LATENESS = """
         SELECT id, coalesce(started_at, now()), NULL, true
         FROM rowferry.db_migration_workers LEFT JOIN rowferry.pass_leases ON worker_id = id
     ), late AS (
-        SELECT source_table, is_end, lag(finished_at) OVER turns IS NULL AS is_first, extract(epoch FROM
-            started_at - coalesce(lag(finished_at) OVER turns + interval_seconds * interval '1 s', created_at)
-        )::float AS seconds
+        SELECT is_end, extract(epoch FROM started_at - lag(finished_at) OVER turns)::float - interval_seconds AS seconds
         FROM starts JOIN rowferry.db_migration_workers ON id = worker_id
         WINDOW turns AS (PARTITION BY worker_id ORDER BY started_at)
     )
-    SELECT source_table, is_first, seconds FROM late WHERE NOT is_end OR seconds > 0
+    SELECT seconds FROM late WHERE seconds IS NOT NULL AND (NOT is_end OR seconds > 0)
 """
+NEVER_RAN = "SELECT FROM rowferry.db_migration_workers WHERE last_run_finished_at IS NULL LIMIT 1"
+
+
+@dataclass(frozen=True)
+class Use:
+    cores: float
+    memory: int
+    history_per_second: float
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--workers", type=int, default=200)
+    parser.add_argument("--workers", type=int, default=1000)
     parser.add_argument("--interval", type=int, default=300)
-    parser.add_argument("--minutes", type=float, default=30)
-    parser.add_argument("--huge-rows", type=int, default=10_000_000)
+    parser.add_argument("--minutes", type=float, default=30, help="in all, the first round included")
     options = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
     with installation() as here:
         tables = [f"table_{n}" for n in range(options.workers)]
-        for table in [*tables, "quick"]:
+        for table in tables:
             here.make_table(table, FIRST_ROWS)
-        here.make_table("huge", options.huge_rows)
-        here.target.execute(f"CREATE TABLE broken {COLUMNS}")
         up = psutil.Process(here.start("up", ["up", "--port", "0"], {}).pid)
+        began = time.monotonic()
+        here.add_workers(tables[::2], options.interval)
+        here.add_workers(tables[1::2], options.interval, "mirror")
+        wait_for(lambda: not here.target.execute(NEVER_RAN).fetchall(), "the first round", options.minutes * 60, 2)
+        print(f"The first round took {time.monotonic() - began:.0f} s. What follows is of the time after it.")
+        use = watch(here, up, tables, began + options.minutes * 60)
+        late = [seconds for (seconds,) in here.target.execute(LATENESS)]
+        problems = wrong_workers(here, tables)
 
-        time.sleep(15)
-        before = cpu_seconds(up)
-        time.sleep(30)
-        print(f"Idle: {(cpu_seconds(up) - before) / 30:.3f} cores", flush=True)
-
-        before, disk_before = cpu_seconds(up), stored_bytes(here.folder / "up")
-        seconds = options.minutes * 60
-        here.add_workers(["quick"], QUICK_INTERVAL)
-        here.add_workers(["broken", *tables], options.interval)
-        memory = keep_writing(here, up, tables, options.interval, seconds)
-        cores = (cpu_seconds(up) - before) / seconds
-        disk = stored_bytes(here.folder / "up") - disk_before
-
-        latest = report_lateness(here)
-        [(passes, runs)] = here.target.execute("SELECT count(*), count(DISTINCT run_id) FROM rowferry.passes")
-        print(
-            f"{passes:,} passes in {runs:,} runs, over {options.minutes:g} minutes on {os.cpu_count()} cores"
-        )
-        print(f"CPU of rowferry and Dagster: {cores:.3f} cores. Peak memory (PSS): {memory / 1e6:.0f} MB")
-        print(f"Dagster's storage grew by {disk / 1e6:.1f} MB: {disk / 1e6 * 86400 / seconds:.0f} MB a day")
-        [(copied,)] = here.target.execute("SELECT count(*) FROM huge")
-        failed = here.target.execute(
-            "SELECT DISTINCT source_table FROM rowferry.passes p "
-            "JOIN rowferry.db_migration_workers w ON w.id = worker_id WHERE status = 'error'"
-        ).fetchall()
-        print(f"The huge table has {copied:,} of {options.huge_rows:,} rows. Workers that failed: {failed}")
-    if latest > 60 or cores >= 1 or copied != options.huge_rows or failed != [("broken",)]:
-        sys.exit(
-            "Missed: none over 60 s late, under one core, the huge table whole, only the broken one failing."
-        )
+    history = use.history_per_second * SECONDS_KEPT
+    print(f"{len(late):,} passes, late by {statistics.median(late):.1f} s in the median, {max(late):.1f} s at most")
+    print(f"rowferry and Dagster: {use.cores:.2f} of {os.cpu_count()} cores, {use.memory / 1e6:.0f} MB at most (PSS)")
+    print(
+        f"Dagster's history grew by {use.history_per_second * 3600 / 1e6:.1f} MB an hour. "
+        f"At that rate it levels off at {history / 1e9:.2f} GB, once the purge takes what is a day old."
+    )
+    limits = {
+        "lateness": max(late) <= MOST_SECONDS_LATE,
+        "CPU": use.cores < MOST_CORES,
+        "memory": use.memory < MOST_MEMORY,
+        "history": history < MOST_HISTORY,
+    }
+    if missed := [name for name, is_met in limits.items() if not is_met] + problems:
+        sys.exit(f"Missed: {', '.join(missed)}")
 
 
-def keep_writing(
-    here: Installation, up: psutil.Process, tables: list[str], interval: int, seconds: float
-) -> int:
-    """Inserts a few rows every second, and adds the huge table. Returns the peak memory."""
-    choose, start = random.Random(1), time.monotonic()
-    key, memory, has_huge = FIRST_ROWS, 0, False
-    while (elapsed := time.monotonic() - start) < seconds:
-        if elapsed > min(interval - 5, seconds / 2) and not has_huge:
-            here.add_workers(["huge"], interval)
-            has_huge = True
-        key += 1
-        for table in ["quick", *choose.sample(tables, 3)]:
-            here.source.execute(f"INSERT {table} VALUES ({key}, 1, 'new')")
+def watch(here: Installation, up: psutil.Process, tables: list[str], until: float) -> Use:
+    choose, added, memory = random.Random(1), Counter[str](), 0
+    began, cpu_before, bytes_before = time.monotonic(), cpu_seconds(up), stored_bytes(here.folder / "up")
+    while time.monotonic() < until:
+        added[table := choose.choice(tables)] += 1
+        here.source.execute(f"INSERT {table} VALUES ({FIRST_ROWS + added[table]}, 1, 'new')")
         with suppress(psutil.NoSuchProcess):
             memory = max(memory, sum(p.memory_full_info().pss for p in [up, *up.children(recursive=True)]))
         time.sleep(1)
-    return memory
+    seconds = time.monotonic() - began
+    growth = stored_bytes(here.folder / "up") - bytes_before
+    return Use((cpu_seconds(up) - cpu_before) / seconds, memory, growth / seconds)
 
 
-def report_lateness(here: Installation) -> float:
-    """Returns the worst lateness. The huge table is left out: it is due again as soon as its pass ends."""
-    rows = [row for row in here.target.execute(LATENESS) if row[0] != "huge"]
-    groups = {
-        "First passes, all due at once": [late for _, is_first, late in rows if is_first],
-        "Later passes": [late for table, is_first, late in rows if not is_first and table != "quick"],
-        f"Later passes at {QUICK_INTERVAL} s": [
-            late for table, is_first, late in rows if not is_first and table == "quick"
-        ],
-    }
-    for name, late in groups.items():
-        if not late:
-            continue
-        print(
-            f"{name}: {len(late):,}, late by {min(late):.1f} s at least, "
-            f"{statistics.median(late):.1f} s in the median, {max(late):.1f} s at most"
-        )
-    return max(float(late) for _, _, late in rows)
+def wrong_workers(here: Installation, tables: list[str]) -> list[str]:
+    """Passes that fail, or copy nothing, would be cheap."""
+    errors = here.target.execute("SELECT DISTINCT result ->> 'error' FROM rowferry.passes WHERE status = 'error'")
+    counts = [here.target.execute(f"SELECT count(*) FROM {table}").fetchall()[0][0] for table in tables]
+    problems = [f"a pass failed: {error}" for (error,) in errors.fetchmany(3)]
+    if min(counts) < FIRST_ROWS or max(counts) == FIRST_ROWS:
+        problems.append("rows did not arrive")
+    return problems
 
 
 def cpu_seconds(root: psutil.Process) -> float:
