@@ -67,15 +67,21 @@ def main() -> None:
         began = time.monotonic()
         here.add_workers(tables[::2], options.interval)
         here.add_workers(tables[1::2], options.interval, "mirror")
-        wait_for(lambda: not here.target.execute(NEVER_RAN).fetchall(), "the first round", options.minutes * 60, 2)
+        wait_for(
+            lambda: not here.target.execute(NEVER_RAN).fetchall(), "the first round", options.minutes * 60, 2
+        )
         print(f"The first round took {time.monotonic() - began:.0f} s. What follows is of the time after it.")
         use = watch(here, up, tables, began + options.minutes * 60)
         late = [seconds for (seconds,) in here.target.execute(LATENESS)]
         problems = wrong_workers(here, tables)
 
     history = use.history_per_second * SECONDS_KEPT
-    print(f"{len(late):,} passes, late by {statistics.median(late):.1f} s in the median, {max(late):.1f} s at most")
-    print(f"rowferry and Dagster: {use.cores:.2f} of {os.cpu_count()} cores, {use.memory / 1e6:.0f} MB at most (PSS)")
+    print(
+        f"{len(late):,} passes, late by {statistics.median(late):.1f} s in the median, {max(late):.1f} s at most"
+    )
+    print(
+        f"rowferry and Dagster: {use.cores:.2f} of {os.cpu_count()} cores, {use.memory / 1e6:.0f} MB at most (PSS)"
+    )
     print(
         f"Dagster's history grew by {use.history_per_second * 3600 / 1e6:.1f} MB an hour. "
         f"At that rate it levels off at {history / 1e9:.2f} GB, once the purge takes what is a day old."
@@ -106,7 +112,9 @@ def watch(here: Installation, up: psutil.Process, tables: list[str], until: floa
 
 def wrong_workers(here: Installation, tables: list[str]) -> list[str]:
     """Passes that fail, or copy nothing, would be cheap."""
-    errors = here.target.execute("SELECT DISTINCT result ->> 'error' FROM rowferry.passes WHERE status = 'error'")
+    errors = here.target.execute(
+        "SELECT DISTINCT result ->> 'error' FROM rowferry.passes WHERE status = 'error'"
+    )
     counts = [here.target.execute(f"SELECT count(*) FROM {table}").fetchall()[0][0] for table in tables]
     problems = [f"a pass failed: {error}" for (error,) in errors.fetchmany(3)]
     if min(counts) < FIRST_ROWS or max(counts) == FIRST_ROWS:

@@ -16,7 +16,9 @@ from benchmarks.installation import Installation, installation, wait_for
 
 MOST_SECONDS, SHARE_IN_TIME = 5, 0.99
 _STEP_SECONDS = 0.2
-_PAUSES = "SELECT extract(epoch FROM started_at - lag(started_at) OVER (ORDER BY id))::float FROM rowferry.passes"
+_PAUSES = (
+    "SELECT extract(epoch FROM started_at - lag(started_at) OVER (ORDER BY id))::float FROM rowferry.passes"
+)
 
 
 def main() -> None:
@@ -40,7 +42,9 @@ def main() -> None:
         pauses = [pause for (pause,) in here.target.execute(_PAUSES).fetchall()[3:]]
 
     in_time = sum(delay <= MOST_SECONDS for delay in delays) / len(delays)
-    print(f"A pass began every {statistics.median(pauses):.1f} s in the median, and after {max(pauses):.1f} s at most")
+    print(
+        f"A pass began every {statistics.median(pauses):.1f} s in the median, and after {max(pauses):.1f} s at most"
+    )
     print(
         f"{len(delays):,} changes arrived after {statistics.median(delays):.1f} s in the median and "
         f"{delays[-1]:.1f} s at most; {in_time:.1%} within {MOST_SECONDS} s"
@@ -63,7 +67,11 @@ def time_changes(here: Installation, rows: int, seconds: float) -> list[float]:
 
     for step in range(steps):
         key = old_keys[step] if step % 2 else rows + 1 + step
-        change = "UPDATE live SET total = -1 WHERE id = {}" if step % 2 else "INSERT live (id, total) VALUES ({}, -1)"
+        change = (
+            "UPDATE live SET total = -1 WHERE id = {}"
+            if step % 2
+            else "INSERT live (id, total) VALUES ({}, -1)"
+        )
         here.source.execute(change.format(key))
         made_at[key] = time.monotonic()
         all_arrived()

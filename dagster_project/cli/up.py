@@ -34,7 +34,7 @@ def agent(
     """Join this machine to a control host's work, until Ctrl-C."""
     require_extra("cluster")
     with _stop_on_signal() as stop:
-        from dagster_project.deployment.cluster.agent import join
+        from dagster_project.deployment.agent import join
 
         join(load_settings(), name, stop, say)
 

@@ -36,7 +36,8 @@ class _Told(BaseModel):
 
 
 @dg.sensor(
-    job=sync_worker,
+    # By name: given an asset job itself, Dagster copies the sensor and warns of its own beta parameters.
+    job_name=sync_worker.name,
     # Shorter than the daemon's loop, which passes over a sensor that is a moment short of its interval.
     minimum_interval_seconds=3,
     default_status=dg.DefaultSensorStatus.RUNNING,

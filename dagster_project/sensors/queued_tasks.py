@@ -17,7 +17,7 @@ PAUSE_AFTER_FAILURE = timedelta(minutes=1)
 
 
 @dg.sensor(
-    job=work_queue,
+    job_name=work_queue.name,
     minimum_interval_seconds=3,
     default_status=dg.DefaultSensorStatus.RUNNING,
     description="Starts a run while tasks are ready. It doesn't wait for the migration gate.",
@@ -32,7 +32,7 @@ def queued_tasks(
 
 
 @dg.sensor(
-    job=load_scrapes,
+    job_name=load_scrapes.name,
     minimum_interval_seconds=15,
     default_status=dg.DefaultSensorStatus.RUNNING,
     description="Starts a load while finished scrapes are not yet in the target.",

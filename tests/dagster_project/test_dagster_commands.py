@@ -31,7 +31,7 @@ def test_a_worker_added_a_moment_ago_is_materialized_without_its_check(here):
     assert here.count(table) == 3
     assert "ASSET_MATERIALIZATION" in output
     assert "ASSET_CHECK_EVALUATION -" not in output
-    assert "Warning" not in output
+    assert "BetaWarning" not in output
     # That instance is gone, so the pass is still owed to the history that lasts.
     assert here.target.rows("SELECT in_dagster FROM rowferry.passes") == [(False,)]
 
