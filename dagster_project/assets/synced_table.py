@@ -7,12 +7,8 @@ from dagster_project.resources.databases import SourceResource, TargetResource
 from dagster_project.resources.migration_gate import MigrationGate
 from dagster_project.runs.events import SYNCED_TABLE
 from dagster_project.runs.heartbeat import at_work
-from dagster_project.runs.syncing import sync_workers
+from dagster_project.runs.syncing import PassConfig, sync_workers
 from dagster_project.translator import TableTranslator
-
-
-class PassConfig(dg.Config):
-    full: bool = False
 
 
 @dg.asset(
@@ -33,4 +29,4 @@ def synced_table(  # type: ignore[no-untyped-def]  # Dagster would take the anno
 ):
     with at_work(context):
         migration_gate.require_open(target)
-        yield from sync_workers(context, source.databases_for(target), table_translator, full=config.full)
+        yield from sync_workers(context, source.databases_for(target), table_translator, config)

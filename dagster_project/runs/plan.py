@@ -10,8 +10,8 @@ from table_sync.scheduling.due import Turn
 # that moment, so a pass is neither early nor a tick late.
 LOOK_AHEAD = timedelta(seconds=7)
 
-# The launchpad keeps this tag of a run, and drops those that begin with dagster/.
 WORKERS_TAG = "rowferry/workers"
+# Under this prefix, tags stay out of the list of runs.
 _TIME_TAGS = {name: f"dagster/rowferry_{name}" for name in ("planned_at", "begins_at", "ends_at")}
 
 

@@ -12,7 +12,7 @@ from dagster_project.runs.tags import TABLE
 from dagster_project.runs.turns import Finished, Skipped, take_turns
 from dagster_project.translator import TableTranslator
 from dagster_project.wording import worded
-from table_sync.model.errors import Refused
+from table_sync.model.errors import NotFound, Refused
 from table_sync.model.remedies import SEE_WORKERS
 from table_sync.model.results import Progress
 from table_sync.model.workers import Worker
@@ -29,12 +29,18 @@ FAILED_IN_TAG = "dagster/rowferry_failed_in"
 terminal = logging.getLogger("rowferry")
 
 
+class PassConfig(dg.Config):
+    full: bool = False
+    # For a run without a partition. The launchpad keeps a run's configuration, and none of its tags.
+    workers: list[int] = []  # noqa: RUF012
+
+
 def sync_workers(
-    context: dg.AssetExecutionContext, databases: Databases, translator: TableTranslator, *, full: bool
+    context: dg.AssetExecutionContext, databases: Databases, translator: TableTranslator, config: PassConfig
 ) -> Iterator[Event | dg.MaterializeResult[None]]:
     is_rerun = context.run.parent_run_id is not None
     plan = None if is_rerun else RunPlan.from_tags(context.run.tags)
-    workers = _workers(context, databases)
+    workers = _workers(context, databases, config)
     if FAILED_IN_TAG in context.run.tags and not is_rerun:
         _repeat_failure(workers[0], context.run.tags[FAILED_IN_TAG])
         return
@@ -42,7 +48,7 @@ def sync_workers(
         tag_with(context, workers)
     context.log.info("Syncing " + ", ".join(map(describe, workers)))
     options = PassOptions(
-        full=full,
+        full=config.full,
         time_limit_seconds=SCHEDULED_PASS_SECONDS if plan else None,
         run_id=context.run.run_id,
         in_dagster=plan is not None or keeps_history(context),
@@ -61,7 +67,7 @@ def sync_workers(
 
 
 def tag_with(context: dg.AssetExecutionContext, workers: Sequence[Worker]) -> None:
-    """Lets a run that was started by hand be found by its table, and be opened in the launchpad."""
+    """Lets a run that was started by hand be found by its table, and tells the sensor whom it serves."""
     tags = {WORKERS_TAG: " ".join(str(worker.id) for worker in workers)}
     if len(workers) == 1:
         tags[TABLE] = workers[0].source_name
@@ -74,12 +80,14 @@ def keeps_history(context: dg.AssetExecutionContext) -> bool:
     return context.instance.is_persistent and (was_launched or "DAGSTER_HOME" in os.environ)
 
 
-def _workers(context: dg.AssetExecutionContext, databases: Databases) -> list[Worker]:
+def _workers(context: dg.AssetExecutionContext, databases: Databases, config: PassConfig) -> list[Worker]:
     if context.has_partition_key:
         return [find_worker(databases.target, context.partition_key, None)]
-    if worker_ids := tagged_workers(context.run.tags):
+    if worker_ids := config.workers or tagged_workers(context.run.tags):
         with databases.target.connect() as connection:
             found = read_workers(connection, worker_table.c.id.in_(worker_ids))
+        if not found and RunPlan.from_tags(context.run.tags) is None:
+            raise NotFound(f"There is no worker {worker_ids[0]}.", None, SEE_WORKERS)
         return sorted(found, key=lambda worker: worker_ids.index(worker.id))
     raise Refused("Choose a partition: the id of a worker.", None, SEE_WORKERS)
 

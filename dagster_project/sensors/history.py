@@ -6,10 +6,9 @@ import dagster as dg
 import sqlalchemy as sa
 
 from dagster_project.runs.events import Pass
-from dagster_project.runs.plan import WORKERS_TAG
 from dagster_project.runs.syncing import FAILED_IN_TAG
 from dagster_project.runs.tags import PARTITION
-from dagster_project.sensors.run_requests import own_run
+from dagster_project.sensors.run_requests import run_for
 from dagster_project.translator import TableTranslator
 from table_sync.model.workers import Worker
 from table_sync.registry.history import mark_in_dagster, passes_not_in_dagster
@@ -49,5 +48,5 @@ def runs_for_new_failures(
             seen.add(worker.id)
             run = instance.get_run_by_id(worker.last_run_id)
             if run is not None and PARTITION not in run.tags:
-                requests.append(own_run(worker, {FAILED_IN_TAG: run.run_id, WORKERS_TAG: str(worker.id)}))
+                requests.append(run_for([worker], {FAILED_IN_TAG: run.run_id}))
     return requests

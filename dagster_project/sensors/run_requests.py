@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 
 import dagster as dg
 
+from dagster_project.assets.synced_table import synced_table
 from dagster_project.runs.plan import RunPlan
 from dagster_project.runs.tags import QUIET_RUN, TABLE
 from table_sync.model.workers import Worker
@@ -42,10 +43,13 @@ def run_requests(
     return [_request(group, schedule.now, shift_ends.get(group[0].id)) for group in largest_first]
 
 
-def own_run(worker: Worker, tags: Mapping[str, str]) -> dg.RunRequest:
-    return dg.RunRequest(
-        run_config=QUIET_RUN, tags={**tags, TABLE: worker.source_name}, partition_key=str(worker.id)
-    )
+def run_for(workers: Sequence[Worker], tags: Mapping[str, str]) -> dg.RunRequest:
+    """A run of one worker has its partition, and its table's name."""
+    config = {**QUIET_RUN, "ops": {synced_table.op.name: {"config": {"workers": [worker.id for worker in workers]}}}}
+    if len(workers) > 1:
+        return dg.RunRequest(run_config=config, tags=tags)
+    [worker] = workers
+    return dg.RunRequest(run_config=config, tags={**tags, TABLE: worker.source_name}, partition_key=str(worker.id))
 
 
 def _needs_shifts(worker: Worker) -> bool:
@@ -64,5 +68,4 @@ def _with_own_runs(schedule: Schedule, died: Collection[int]) -> set[int]:
 
 def _request(workers: Sequence[Worker], now: datetime, begins_at: datetime | None) -> dg.RunRequest:
     ends_at = (begins_at or now) + _SHIFT if _needs_shifts(workers[0]) else None
-    tags = RunPlan([worker.id for worker in workers], now, begins_at, ends_at).tags
-    return own_run(workers[0], tags) if len(workers) == 1 else dg.RunRequest(run_config=QUIET_RUN, tags=tags)
+    return run_for(workers, RunPlan([worker.id for worker in workers], now, begins_at, ends_at).tags)

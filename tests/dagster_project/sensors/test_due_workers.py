@@ -1,8 +1,11 @@
 """The sensor and its job."""
 
 from datetime import timedelta
+from urllib.parse import urlsplit
 
 import dagster as dg
+from dagster._core.remote_representation.external_data import RepositorySnap
+from dagster._serdes import serialize_value
 from dagster._core.test_utils import create_run_for_test
 
 from dagster_project.resources.databases import SourceResource, TargetResource
@@ -176,6 +179,8 @@ def test_resources_take_their_settings_from_fields(project, source, target, monk
         source=SourceResource(servers={"ERP": source.url}), target=TargetResource(url=dg.EnvVar("WAREHOUSE"))
     )
     assert dg.AssetKey(["public", table]) in defs.resolve_asset_graph().get_all_asset_keys()
+    shown = serialize_value(RepositorySnap.from_def(defs.get_repository_def()))
+    assert urlsplit(source.url).password not in shown
     assert project.started() == [worker]
     assert project.execute(partition_key=str(worker)).success
     assert target.value(f"SELECT count(*) FROM {table}") == 3
@@ -213,8 +218,8 @@ def test_a_scheduled_run_opened_in_the_launchpad_keeps_its_worker(project, sourc
     worker, table = add_worker(source, target)
     [request] = project.tick().run_requests
     target.execute("UPDATE rowferry.db_migration_workers SET worker_enabled = false")
-    kept = {key: value for key, value in request.tags.items() if not key.startswith("dagster/")}
-    assert project.execute(tags=kept).success
+    # The launchpad takes over a run's configuration, and none of its tags.
+    assert project.execute(run_config=request.run_config).success
     assert target.value(f"SELECT count(*) FROM {table}") == 3
     assert [event.partition for event in project.materializations("synced_table")] == [str(worker)]
 
