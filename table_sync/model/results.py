@@ -70,20 +70,3 @@ class Progress(Report):
     table: str | None = None
     tables_done: int = 0
     table_count: int = 1
-
-
-class Verification(Report):
-    worker_id: int
-    equal: bool
-    missing: int = 0
-    extra: int = 0
-    different: int = 0
-    sample_keys: list[int | str] = []
-    # The same keys, by kind of difference.
-    samples: dict[str, list[int | str]] = {}
-    # How many of the missing rows are simply newer than the last pass.
-    not_yet_copied: int = 0
-    rows_compared: int = 0
-    rows_repaired: int = 0
-    error: str | None = None
-    remedies: tuple[Remedy, ...] = ()

@@ -1,6 +1,6 @@
 """The record of delivered keys: a chain of ranges that covers the source's keys up to the newest copied."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 from datetime import UTC, datetime
 from itertools import groupby
@@ -119,9 +119,13 @@ def read_ranges(connection: sa.Connection, worker_id: int) -> list[KeyRange]:
     if not ranges or isinstance(ranges[0].high, int):
         return sorted(ranges, key=lambda each: each.high)
     by_low = {each.low: each for each in ranges}
-    chain = [by_low[None]]
-    while chain[-1].high in by_low:
-        chain.append(by_low[chain[-1].high])
+    chain: list[KeyRange] = []
+    for key in _starts(connection, worker_id):
+        while key in by_low:
+            chain.append(by_low.pop(key))
+            key = chain[-1].high
+        if not by_low:
+            break
     return chain
 
 
@@ -201,6 +205,13 @@ def drop_ranges(connection: sa.Connection, range_ids: Sequence[int]) -> None:
 def forget_all(connection: sa.Connection, worker_id: int) -> None:
     for table in (key_ranges, load_ranges):
         connection.execute(table.delete().where(table.c.worker_id == worker_id))
+
+
+def _starts(connection: sa.Connection, worker_id: int) -> Iterator[Key | None]:
+    """A split load leaves holes in the chain, and each ends where one of its parts does."""
+    yield None
+    own = load_ranges.c.worker_id == worker_id
+    yield from connection.scalars(sa.select(load_ranges.c.high).where(own).order_by(load_ranges.c.id)).all()
 
 
 def _is_among(range_ids: Sequence[int]) -> sa.ColumnElement[bool]:

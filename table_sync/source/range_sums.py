@@ -1,7 +1,8 @@
-"""Counts and fingerprints of many spans in one statement, each read by seeks."""
+"""Counts and fingerprints of many spans in one round trip, each read by seeks."""
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from table_sync.model.fingerprints import spelled
@@ -38,21 +39,23 @@ def _sums(
     totals = [[0] * aggregates.width for _ in spans]
     numbered, size = list(enumerate(spans)), _PARAMETERS // (2 * len(selection.key))
     for start in range(0, len(spans), size):
-        statement = _statement(selection, numbered[start : start + size], aggregates)
-        for place, *sums in session.rows(statement.text, statement.parameters):
+        statements = _statements(selection, numbered[start : start + size], aggregates)
+        for place, *sums in chain.from_iterable(session.results(statements)):
             totals[place] = [total + int(part or 0) for total, part in zip(totals[place], sums, strict=True)]
     return totals
 
 
-def _statement(selection: Selection, spans: Sequence[tuple[int, Span]], aggregates: _Aggregates) -> Sql:
-    """Spans of one shape share their text, so a wide row's digest isn't spelled out for each."""
+def _statements(
+    selection: Selection, spans: Sequence[tuple[int, Span]], aggregates: _Aggregates
+) -> list[Sql]:
+    """Spans of one shape share a statement, so a wide row's digest isn't spelled out for each."""
     key = selection.source_key
     by_shape: dict[_Shape, list[list[Sql]]] = defaultdict(list)
     for place, span in spans:
         bounds = [part for bound in (span.low, span.high) if bound is not None for part in key.values(bound)]
         shape = (span.low is not None, span.high is not None, key.columns_shared(span))
         by_shape[shape].append([Sql(str(place)), *bounds])
-    return joined(" UNION ALL ", [_applied(selection, *each, aggregates) for each in by_shape.items()])
+    return [_applied(selection, *each, aggregates) for each in by_shape.items()]
 
 
 def _applied(selection: Selection, shape: _Shape, rows: list[list[Sql]], aggregates: _Aggregates) -> Sql:

@@ -1,6 +1,6 @@
 """Which ranges are due for a check, and in what order. Pure."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import Enum, auto
@@ -29,8 +29,7 @@ class Rotation:
     watched_since: datetime | None = None
 
     def due(self, ranges: Sequence[KeyRange], pace: Pace) -> list[KeyRange]:
-        """Stalest first, and of equals the one with the highest keys."""
-        stalest = sorted(ranges[::-1], key=lambda each: each.checked_at)
+        stalest = _oldest_first(ranges, lambda each: each.checked_at)
         if pace is Pace.FULL or self.watched_since is None:
             return stalest
         oldest_allowed = self.now - (self.interval if pace is Pace.EVERY_INTERVAL else 2 * _SLOW_ROUND)
@@ -39,7 +38,7 @@ class Rotation:
         return max(overdue, up_to(max(share, self.limits.rows_checked_every_pass), stalest), key=len)
 
     def due_for_counting(self, ranges: Sequence[KeyRange], pace: Pace) -> list[KeyRange]:
-        stalest = sorted(ranges[::-1], key=_counted_at)
+        stalest = _oldest_first(ranges, _counted_at)
         return [each for each in stalest if pace is Pace.FULL or _counted_at(each) < self.now - self.interval]
 
     def newest_first(
@@ -66,6 +65,11 @@ def up_to(rows: float, ranges: Iterable[KeyRange]) -> list[KeyRange]:
             yield each
 
     return list(taken(rows))
+
+
+def _oldest_first(ranges: Sequence[KeyRange], moment: Callable[[KeyRange], datetime]) -> list[KeyRange]:
+    """Of equals, the one with the highest keys."""
+    return sorted(ranges, key=moment, reverse=True)[::-1]
 
 
 def _counted_at(each: KeyRange) -> datetime:
