@@ -45,6 +45,9 @@ def _default(site: Site, home: Home, default: Default) -> Work:
     value = translate_value(
         readable(site.design, default.definition), column, (), site.surroundings(home.settings)
     )
+    # Postgres doesn't store this one.
+    if value.sql == "NULL":
+        return Work()
     held = home.held(column.name)
     return Work(
         [object_ddl.set_default(home.name, column.name, value.sql)],

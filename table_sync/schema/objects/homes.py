@@ -125,7 +125,7 @@ class Site:
         return TableName(schema, created_name(name.table, self.settings.names))
 
     def surroundings(self, settings: WorkerSettings) -> Surroundings:
-        zone = settings.source_timezone or self.default_zone
+        zone = settings.source_timezone or self.default_zone or self.design.zone
         return Surroundings(
             self.design.database, self.design.collation, zone, self.citext, self.relations, self.sequences
         )

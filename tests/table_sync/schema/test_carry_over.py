@@ -28,7 +28,7 @@ CREATE TABLE Tickets (
     Berth varchar(2) CONSTRAINT Berths CHECK (Berth LIKE '[A-Z][0-9]'), Fare money, Tax money,
     Total AS ISNULL(Fare + Tax, 0), Version rowversion)
 CREATE TABLE Refunds (Id smallint IDENTITY(-1, -2) PRIMARY KEY, Code varchar(5) NULL UNIQUE)
-CREATE TABLE Unused (Id int IDENTITY(500, 1) PRIMARY KEY, Note int)
+CREATE TABLE Unused (Id int IDENTITY(500, 1) PRIMARY KEY, Note int DEFAULT NULL)
 CREATE UNIQUE INDEX BySeat ON Tickets (Seat) INCLUDE (Fare) WHERE Deck > 0
 EXEC sp_addextendedproperty 'MS_Description', N'In €; it''s net', 'SCHEMA', 'dbo', 'TABLE', 'Tickets', 'COLUMN', 'Fare'
 INSERT Tickets (Deck, Seat, Berth, Fare, Tax) VALUES (1, 1, 'a1', 10, 2), (0, 1, NULL, 5, NULL), (0, 2, 'B2', 1, 1)
@@ -96,6 +96,7 @@ def test_what_would_fight_the_sync_comes_with_the_seal_and_goes_with_its_undo(so
 
     objects = add_constraints(rowferry)
     waiting = {name for (_, name), each in objects.items() if each["state"] == "at_cutover"}
+    assert done(rowferry("add-constraints", "--all", "--json")).json["statements"] == []
     assert waiting == {"tickets.total", "tickets.version", "tickets.dear"}
     assert syncs_an_update()
 
