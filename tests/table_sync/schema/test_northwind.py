@@ -46,8 +46,6 @@ WRITES = [
     "SELECT [ShipperID] FROM [Shippers] WHERE [CompanyName] = 'ferry'",
     "INSERT INTO [Region] VALUES (5, 'Polar   ')",
     "SELECT [RegionID] FROM [Region] WHERE [RegionDescription] = 'polar'",
-    "UPDATE [Current Product List] SET [ProductName] = 'Green tea' WHERE [ProductID] = 78",
-    "SELECT [ProductName] FROM [Products] WHERE [ProductID] = 78",
 ]
 BREAKING_KEYS = [
     "INSERT INTO [Customers] ([CustomerID], [CompanyName]) VALUES ('alfki', 'Twin')",
@@ -89,3 +87,5 @@ def test_the_application_works_on_northwind_as_it_did(source, target, rowferry):
     assert [each for each in [*views, *LOOK_UPS] if not in_target(target, each)] == []
     assert differences(source, target, [*views, *LOOK_UPS, *WRITES, *BREAKING_KEYS, *checks]) == {}
     assert {in_target(target, each) for each in [*BREAKING_KEYS, *checks]} == {REFUSED}
+    target.execute("UPDATE current_product_list SET product_name = 'Green tea' WHERE product_id = 78")
+    assert target.value("SELECT product_name FROM products WHERE product_id = 78") == "Green tea"
