@@ -23,6 +23,7 @@ from table_sync.source.reader import Reader, min_active_rowversion
 from table_sync.source.server import Session
 from table_sync.target import catalog as target_catalog
 from table_sync.target.keys import TargetKeys, target_keys
+from table_sync.target.reserved import refuse_reserved
 
 
 @dataclass(frozen=True)
@@ -52,10 +53,10 @@ class Sides:
 
 
 @contextmanager
-def connected(databases: Databases, settings: WorkerSettings) -> Iterator[tuple[Session, sa.Connection]]:
+def connected(databases: Databases, settings: WorkerSettings, *, waits: bool = True) -> Iterator[tuple[Session, sa.Connection]]:
     with (
         databases.source_of(settings.source_server).session(settings.source_database) as session,
-        databases.target.connect() as connection,
+        databases.working_connection(waits=waits) as connection,
     ):
         yield session, connection
 
@@ -76,19 +77,16 @@ def both_sides(
 def read_both(
     session: Session, connection: sa.Connection, settings: WorkerSettings
 ) -> tuple[SourceTable, TargetTable]:
-    """Both catalogues at once, while the connection for rows logs in."""
-    with ThreadPoolExecutor(2, "catalogue") as pool:
+    """Both catalogues at once."""
+    with ThreadPoolExecutor(1, "catalogue") as pool:
         target = pool.submit(read_target, connection, settings)
-        # One login first: a wrong password, tried twice at a time, locks an account sooner.
-        session.connect()
-        for_rows = pool.submit(session.connect_arrow)
         source = source_catalog.read_table(session, TableName(settings.source_schema, settings.source_table))
-        for_rows.result()
         return source, target.result()
 
 
 def read_target(connection: sa.Connection, settings: WorkerSettings) -> TargetTable:
     with reading(connection):
+        refuse_reserved(connection, settings.target_schema)
         return target_catalog.read_table(connection, TableName(settings.target_schema, settings.target_table))
 
 

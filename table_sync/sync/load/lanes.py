@@ -99,7 +99,7 @@ class Load:
         def further_lane() -> None:
             with (
                 suppress(NoFreeConnection),
-                connected(self.databases, self.sides.plan.settings) as (session, connection),
+                connected(self.databases, self.sides.plan.settings, waits=False) as (session, connection),
             ):
                 own = replace(
                     self,

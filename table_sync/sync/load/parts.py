@@ -17,7 +17,9 @@ _ROUND_TRIP_PER_LANE_SECONDS = 0.008
 
 def lanes_worth_using(connection: sa.Connection, most: int) -> int:
     """One lane keeps two cores busy. On a slow link, further ones work while the others wait."""
-    round_trip = min(timeit.repeat(lambda: run_alone(connection, "SELECT 1"), number=1, repeat=2))
+    if "round_trip" not in connection.info:
+        connection.info["round_trip"] = min(timeit.repeat(lambda: run_alone(connection, "SELECT 1"), number=1, repeat=2))
+    round_trip: float = connection.info["round_trip"]
     busy_lanes = max(1, min(4, (os.cpu_count() or 1) // 2))
     return min(most, busy_lanes + round(round_trip / _ROUND_TRIP_PER_LANE_SECONDS))
 
@@ -60,12 +62,11 @@ def _by_density(sides: Sides, span: Span, width: int) -> list[Span]:
 def _by_counting(sides: Sides, span: Span) -> list[Span]:
     """Only the source can find a boundary, by walking its index, so that is done for some parts at a time."""
     parts: list[Span] = []
-    _, end = sides.reader.count_page(span, sides.limits.load_range_rows)
-    lanes = 1 if end is None else lanes_worth_using(sides.connection, sides.limits.most_lanes)
+    lanes = lanes_worth_using(sides.connection, sides.limits.most_lanes)
     while lanes > 1 and len(parts) < lanes * _PARTS_PER_LANE:
+        _, end = sides.reader.count_page(span, sides.limits.load_range_rows)
         if end is None or end == span.high:
             return [*parts, span] if parts else []
         parts.append(Span(span.low, end))
         span = span.above(end)
-        _, end = sides.reader.count_page(span, sides.limits.load_range_rows)
     return parts

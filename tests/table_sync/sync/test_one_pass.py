@@ -76,7 +76,7 @@ def test_the_source_is_only_read_in_short_statements_that_give_way_and_skip_no_l
 
     sent = orders.statements()
     logins = sum(text.startswith("LOGIN ") for text in sent)
-    assert sent.count("SET LOCK_TIMEOUT 10000; SET DEADLOCK_PRIORITY LOW") == logins == 2
+    assert sent.count("SET LOCK_TIMEOUT 10000; SET DEADLOCK_PRIORITY LOW") == logins == 1
     forbidden = r"\b(NOLOCK|READPAST|LEVEL READ UNCOMMITTED|OFFSET|INSERT|UPDATE|DELETE|CREATE|BEGIN TRAN)\b"
     assert [text for text in sent if re.search(forbidden, text, re.IGNORECASE)] == []
     reads = [text for text in sent if "[Note]" in text]
