@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -28,9 +28,18 @@ def migrate(as_json: JsonFlag = False) -> None:
         say(f"The schema rowferry {'is now' if changed else 'was already'} at revision {head_revision()}.")
 
 
-def doctor(as_json: JsonFlag = False) -> None:
+def doctor(
+    deep: Annotated[
+        bool,
+        typer.Option(
+            "--deep",
+            help="Try rowferry's statements on both servers with hard values. Prints no names or data of yours.",
+        ),
+    ] = False,
+    as_json: JsonFlag = False,
+) -> None:
     """Check settings, driver, connections, rights, migrations, each worker and the schedule."""
-    checks = list(_checks())
+    checks = list(_deep_checks() if deep else _checks())
     if as_json:
         print_json(checks)
     else:
@@ -56,6 +65,14 @@ def _checks() -> Iterator["Check"]:
         yield from check_installation(databases, has_driver=driver.ok)
     for sensor in sensors_off(settings):
         yield attempt(f"sensor {sensor}", partial(check_sensor, settings, sensor))
+
+
+def _deep_checks() -> Iterator["Check"]:
+    from table_sync.workers.deep_doctor import check_deeply
+
+    with closing(load_settings().databases()) as databases:
+        databases.end_login_pauses()
+        yield from check_deeply(databases)
 
 
 def _check_settings() -> str:

@@ -1,6 +1,6 @@
 """Rows of `db_migration_workers`."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -80,8 +80,14 @@ def workers_writing_to(connection: sa.Connection, schema: str, table: str) -> li
 
 
 def insert_worker(connection: sa.Connection, settings: WorkerSettings) -> Worker:
-    inserted = connection.execute(workers.insert().values(settings.model_dump()).returning(workers))
-    return Worker.model_validate(dict(inserted.mappings().one()))
+    return insert_workers(connection, [settings])[0]
+
+
+def insert_workers(connection: sa.Connection, settings: Sequence[WorkerSettings]) -> list[Worker]:
+    """With ids in the given order."""
+    statement = workers.insert().returning(workers, sort_by_parameter_order=True)
+    inserted = connection.execute(statement, [each.model_dump() for each in settings])
+    return [Worker.model_validate(dict(row)) for row in inserted.mappings()]
 
 
 def insert_with_id(connection: sa.Connection, values: dict[str, Any]) -> Worker:

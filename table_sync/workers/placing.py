@@ -2,12 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 
 import sqlalchemy as sa
 
 from table_sync.model.columns import SourceTable, TableName
+from table_sync.model.errors import Refused
 from table_sync.model.names import created_name, display_list
 from table_sync.model.workers import Mode, WorkerSettings
+from table_sync.planning.pairing import source_key
 from table_sync.registry.workers import workers_writing_to
 from table_sync.target.catalog import find_table
 
@@ -32,6 +35,11 @@ class Placing:
             existing = next(filter(None, found), None)
         settings = aimed_at(settings, existing) if existing else choices[0]
         return with_mode_and_key(settings, source, mode, is_new=existing is None and self._create)
+
+    def as_new(self, settings: WorkerSettings, source: SourceTable, mode: Mode | None) -> WorkerSettings:
+        """For a table that the target is known to lack."""
+        place = TableName(self._schemas(settings, source.name)[0], source.name.table)
+        return with_mode_and_key(aimed_at(settings, place), source, mode, is_new=True)
 
     def _schemas(self, settings: WorkerSettings, name: TableName) -> list[str]:
         """Tables outside dbo keep a schema of their own, so that equal names don't collide."""
@@ -67,20 +75,24 @@ def with_mode_and_key(
     settings: WorkerSettings, source: SourceTable, mode: Mode | None, *, is_new: bool
 ) -> WorkerSettings:
     """A table that rowferry makes is mirrored. One that is there already only gets new rows."""
-    key = settings.pk_column or _other_key(source)
-    if mode == "snapshot" or not (key or source.primary_key):
+    key = settings.pk_column or _usable_key(settings, source)
+    if mode == "snapshot" or key is None:
         return settings.model_copy(update={"mode": "snapshot", "pk_column": ""})
     return settings.model_copy(update={"mode": mode or ("mirror" if is_new else "append"), "pk_column": key})
 
 
-def _other_key(source: SourceTable) -> str:
-    """For a table without a primary key, its narrowest unique index that holds no NULL. Else blank."""
-    keys = [
+def _usable_key(settings: WorkerSettings, source: SourceTable) -> str | None:
+    """The primary key if it can name a row, else the narrowest such unique index that holds no NULL."""
+    unique = [
         index.columns
         for index in source.indexes
         if index.is_unique
         and not index.is_filtered
         and not any(source.column(name).nullable for name in index.columns)
     ]
-    narrowest = min(keys, key=len, default=())
-    return "" if source.primary_key else display_list(narrowest)
+    for columns in filter(None, (source.primary_key, *sorted(unique, key=len))):
+        key = display_list(columns)
+        with suppress(Refused):
+            source_key(settings.model_copy(update={"mode": "mirror", "pk_column": key}), source)
+            return key
+    return None

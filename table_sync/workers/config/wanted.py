@@ -141,7 +141,8 @@ class DatabaseEntry:
             settings = placing.place(settings, source, options.mode)
         if options.mode not in (None, settings.mode):
             raise Refused(
-                f"{source} has no primary key. Name one with `pk`, or write `mode: snapshot`.", "mode"
+                f"{source} has no primary key that can name a row. Name one with `pk`, or write `mode: snapshot`.",
+                "mode",
             )
         keeps_name = bool(worker or options.target)
         settings = spelled(settings, source)

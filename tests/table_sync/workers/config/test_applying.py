@@ -110,6 +110,14 @@ def test_apply_waits_for_the_pass_of_a_worker_that_it_changes(apply, target, dat
     assert target.value(stored) == "Country = 'FR'"
 
 
+def test_a_key_that_cannot_name_a_row_gives_way_to_another_or_to_a_snapshot(apply, source, target):
+    source.execute("CREATE TABLE A (Weight float PRIMARY KEY, Code int NOT NULL UNIQUE)")
+    source.execute("CREATE TABLE B (Weight float PRIMARY KEY, Code int UNIQUE)")
+    done(apply("    create: true\n    only: true\n    tables: {A: , B: }\n"))
+    stored = target.rows("SELECT mode, pk_column FROM rowferry.db_migration_workers ORDER BY id")
+    assert stored == [("mirror", "Code"), ("snapshot", "")]
+
+
 def test_only_prune_removes_a_worker_and_its_table_stays(apply, target, rowferry):
     done(apply(FILE))
     done(rowferry("sync", "--all"))
