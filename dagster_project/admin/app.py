@@ -50,8 +50,13 @@ def create_app(
 
     @app.get("/", include_in_schema=False)
     async def console(request: Request) -> Response:
-        has_dagster = dagster is not None
-        return page("console.html", admin=request.state.admin, has_dagster=has_dagster, statuses=STATUSES)
+        return page(
+            "console.html",
+            admin=request.state.admin,
+            has_dagster=dagster is not None,
+            statuses=STATUSES,
+            servers={name: name or "Main" for name in databases.source_names or [""]},
+        )
 
     @app.get("/healthz")
     async def health() -> dict[str, str]:

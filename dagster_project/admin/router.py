@@ -6,10 +6,14 @@ from typing import Any
 from fastapi import APIRouter, Depends
 
 from dagster_project.admin.api.choices import choice_routes
-from dagster_project.admin.api.migration import migration_routes
+from dagster_project.admin.api.databases import database_routes
+from dagster_project.admin.api.migration import adding_routes, proving_routes
 from dagster_project.admin.api.notifications import notification_routes
-from dagster_project.admin.api.passes import pass_routes
+from dagster_project.admin.api.operations import operation_routes
+from dagster_project.admin.api.passes import pass_routes, sync_routes
+from dagster_project.admin.api.plans import plan_routes
 from dagster_project.admin.api.queue import queue_routes
+from dagster_project.admin.api.scrapes import scrape_routes
 from dagster_project.admin.api.status import metrics_routes, status_routes
 from dagster_project.admin.api.workers import worker_routes
 from dagster_project.admin.backend.scheduler import Sensors
@@ -45,17 +49,23 @@ def create_router(
             require_open_gate(backend.target)
         except Refused as error:
             # The fault is the server's, not the request's.
-            raise Unreachable(str(error)) from error
+            raise Unreachable(str(error), *error.remedies) from error
 
     router = APIRouter(prefix=PREFIX, dependencies=[backend.admin])
     router.include_router(status_routes(backend, daemon_is_alive, sensors))
-    router.include_router(queue_routes(settings))
+    router.include_router(queue_routes(settings, sensors))
+    router.include_router(scrape_routes(settings))
     router.include_router(worker_routes(backend, admin_names), dependencies=[Depends(migrated)])
     for routes in (
         pass_routes,
         choice_routes,
         notification_routes,
-        migration_routes,
+        database_routes,
+        operation_routes,
+        plan_routes,
+        adding_routes,
+        sync_routes,
+        proving_routes,
         metrics_routes,
     ):
         router.include_router(routes(backend), dependencies=[Depends(migrated)])

@@ -7,9 +7,21 @@ from fastapi import APIRouter, Query
 from dagster_project.admin.backend.shared import Backend, new_router
 from table_sync.model.columns import TableName
 from table_sync.model.results import Report
-from table_sync.workers import browse
+from table_sync.model.servers import server_name
+from table_sync.workers.browse import (
+    ColumnChoice,
+    source_columns,
+    source_databases,
+    source_tables,
+    target_tables,
+)
 
 Name = Annotated[str, Query(min_length=1, max_length=128, pattern=r"^[^\x00]*$")]
+
+
+Server = Annotated[
+    str, Query(max_length=128, description="A further SQL Server's name; blank for the main one.")
+]
 
 
 class SourceDatabases(Report):
@@ -23,24 +35,29 @@ def choice_routes(backend: Backend) -> APIRouter:
     databases = backend.databases
 
     @router.get("/source/databases")
-    async def source_databases() -> SourceDatabases:
-        names = await backend.ask(lambda: browse.source_databases(databases))
-        return SourceDatabases(names=names, default=databases.default_database)
+    async def databases_of_source(source_server: Server = "") -> SourceDatabases:
+        server = server_name(source_server)
+        names = await backend.ask(lambda: source_databases(databases, server))
+        return SourceDatabases(names=names, default=databases.database_of(server))
 
     @router.get("/source/tables")
-    async def source_tables(source_database: Name) -> list[TableName]:
-        return await backend.ask(lambda: browse.source_tables(databases, source_database))
+    async def tables_of_source(source_database: Name, source_server: Server = "") -> list[TableName]:
+        return await backend.ask(
+            lambda: source_tables(databases, source_database, server_name(source_server))
+        )
 
     @router.get("/source/columns")
-    async def source_columns(
-        source_database: Name, source_table: Name, source_schema: Name = "dbo"
-    ) -> list[browse.ColumnChoice]:
+    async def columns_of_source(
+        source_database: Name, source_table: Name, source_schema: Name = "dbo", source_server: Server = ""
+    ) -> list[ColumnChoice]:
         return await backend.ask(
-            lambda: browse.source_columns(databases, source_database, source_schema, source_table)
+            lambda: source_columns(
+                databases, source_database, source_schema, source_table, server_name(source_server)
+            )
         )
 
     @router.get("/target/tables")
-    def target_tables() -> list[TableName]:
-        return browse.target_tables(databases)
+    def tables_of_target() -> list[TableName]:
+        return target_tables(databases)
 
     return router

@@ -5,25 +5,40 @@ from typing import Annotated
 from fastapi import APIRouter
 from pydantic import Field
 
-from dagster_project.admin.backend.models import Body, WorkersRequest
-from dagster_project.admin.backend.operations import Operation
+from dagster_project.admin.backend import outcomes
+from dagster_project.admin.backend.models import Body, DatabaseRequest, NameList, WorkersRequest
+from dagster_project.admin.backend.operations import Operation, Outcome
 from dagster_project.admin.backend.shared import Backend, new_router
-from table_sync.model.workers import Mode
+from table_sync.model.progress import OverallProgress
+from table_sync.model.workers import Dst, Gaps, Mode, Names, Text, Times
 from table_sync.move.adding import add_all
 from table_sync.move.cutover import cut_over, undo_cutover
-from table_sync.registry.workers import get_worker
+from table_sync.registry.workers import list_workers
 from table_sync.schema.constraints import add_constraints
+from table_sync.verify.extra_rows import delete_extra
 from table_sync.verify.verification import verify_all
 from table_sync.workers.importing import import_workers
 from table_sync.workers.options import WorkerChanges
 
 
-class AddAllRequest(Body):
-    source_database: str = Field(min_length=1)
-    source_schema: str | None = None
+class AddAllRequest(DatabaseRequest):
     mode: Mode | None = None
+    interval_seconds: int | None = None
+    gaps: Gaps | None = None
+    source_timezone: str | None = None
+    dst: Dst | None = None
+    strip_nul: bool | None = None
+    text: Text | None = None
+    names: Names | None = None
+    times: Times | None = None
+    exclude: NameList = ()
     create: bool = False
+    adopt: bool = False
     dry_run: bool = False
+
+    def changes(self, owner: str) -> WorkerChanges:
+        shared = WorkerChanges.model_fields.keys() - {"source_database", "source_schema"}
+        return WorkerChanges(owner_user_id=owner, **self.model_dump(include=shared, exclude_none=True))
 
 
 class ImportRequest(Body):
@@ -33,6 +48,12 @@ class ImportRequest(Body):
 class VerifyRequest(WorkersRequest):
     repair: bool = False
     allow_deletes: bool = False
+    all_keys: bool = False
+
+
+class DeleteExtraRequest(Body):
+    # By worker id, the number of rows that someone agreed to.
+    most_deletes: dict[int, Annotated[int, Field(ge=0)]] = Field(min_length=1, max_length=10_000)
 
 
 class ConstraintsRequest(WorkersRequest):
@@ -41,59 +62,93 @@ class ConstraintsRequest(WorkersRequest):
 
 class CutoverRequest(WorkersRequest):
     undo: bool = False
+    # Refuses while a table of these workers' databases has no worker.
+    whole: bool = False
+    rehearse: bool = False
+    full: bool = False
 
 
-def migration_routes(backend: Backend) -> APIRouter:
+def adding_routes(backend: Backend) -> APIRouter:
     router = new_router("/operations")
-    databases = backend.databases
-    operations = backend.operations
-
-    @router.get("")
-    def recent() -> list[Operation]:
-        """The latest operations, without their results."""
-        return [operation.model_copy(update={"result": None}) for operation in operations.newest_first()]
-
-    @router.get("/{id}")
-    def one(id: str) -> Operation:
-        """Ask until `status` is no longer `running`."""
-        return operations.get(id)
+    databases, start = backend.databases, backend.operations.start
 
     @router.post("/add-all", status_code=202)
     def start_add_all(request: AddAllRequest, admin: Annotated[str, backend.admin]) -> Operation:
-        chosen = request.model_dump(include={"mode"}, exclude_none=True)
-        changes = WorkerChanges(owner_user_id=admin, **chosen)
+        def work(operation: Operation) -> tuple[object, Outcome]:
+            result = add_all(
+                databases,
+                request.source_database,
+                request.source_schema or None,
+                request.create,
+                request.dry_run,
+                request.changes(admin),
+                exclude=request.exclude,
+                adopt=request.adopt,
+                on_progress=operation.advance,
+            )
+            return result, outcomes.of_adding(result, list_workers(databases.target), dry_run=request.dry_run)
 
-        def work(_: Operation) -> object:
-            database, schema = request.source_database, request.source_schema or None
-            return add_all(databases, database, schema, request.create, request.dry_run, changes)
-
-        return operations.start("add-all", request, admin, work)
+        return start("add-all", request, admin, work)
 
     @router.post("/import", status_code=202)
     def start_import(request: ImportRequest, admin: Annotated[str, backend.admin]) -> Operation:
-        return operations.start("import", request, admin, lambda _: import_workers(databases, request.table))
+        def work(_: Operation) -> tuple[object, Outcome]:
+            workers = import_workers(databases, request.table)
+            return workers, outcomes.of_import(workers)
 
-    @router.post("/verify", status_code=202)
-    def start_verify(request: VerifyRequest, admin: Annotated[str, backend.admin]) -> Operation:
-        def work(operation: Operation) -> object:
-            workers = [get_worker(backend.target, worker_id) for worker_id in request.ids]
-            return verify_all(databases, workers, request.repair, request.allow_deletes, operation.report)
-
-        return operations.start("verify", request, admin, work)
+        return start("import", request, admin, work)
 
     @router.post("/constraints", status_code=202)
     def start_constraints(request: ConstraintsRequest, admin: Annotated[str, backend.admin]) -> Operation:
-        return operations.start(
-            "constraints", request, admin, lambda _: add_constraints(databases, request.ids, request.dry_run)
-        )
+        def work(operation: Operation) -> tuple[object, Outcome]:
+            def on_step(step: str) -> None:
+                operation.advance(OverallProgress(step=step, rows=0))
+
+            result = add_constraints(databases, request.ids, request.dry_run, on_step)
+            return result, outcomes.of_constraints(result, dry_run=request.dry_run)
+
+        return start("constraints", request, admin, work)
+
+    return router
+
+
+def proving_routes(backend: Backend) -> APIRouter:
+    router = new_router("/operations")
+    databases, start = backend.databases, backend.operations.start
+
+    @router.post("/verify", status_code=202)
+    def start_verify(request: VerifyRequest, admin: Annotated[str, backend.admin]) -> Operation:
+        def work(operation: Operation) -> tuple[object, Outcome]:
+            results = verify_all(
+                databases,
+                backend.workers(request.ids),
+                request.repair,
+                request.allow_deletes,
+                operation.advance,
+                all_keys=request.all_keys,
+            )
+            return results, outcomes.of_comparison(results)
+
+        return start("verify", request, admin, work)
+
+    @router.post("/delete-extra", status_code=202)
+    def start_delete_extra(request: DeleteExtraRequest, admin: Annotated[str, backend.admin]) -> Operation:
+        def work(operation: Operation) -> tuple[object, Outcome]:
+            results = delete_extra(databases, request.most_deletes, operation.advance)
+            return results, outcomes.of_comparison(results)
+
+        return start("delete-extra", request, admin, work)
 
     @router.post("/cutover", status_code=202)
     def start_cutover(request: CutoverRequest, admin: Annotated[str, backend.admin]) -> Operation:
-        def work(operation: Operation) -> object:
+        def work(operation: Operation) -> tuple[object, Outcome]:
             if request.undo:
-                return undo_cutover(databases, request.ids)
-            return cut_over(databases, request.ids, operation.report)
+                return undo_cutover(databases, request.ids), Outcome(text="undone", is_good=True)
+            options = request.model_dump(include={"whole", "rehearse", "full"})
+            cutover = cut_over(databases, request.ids, operation.advance, **options)
+            operation.report = cutover.model_dump(exclude={"tables"})
+            return cutover.tables, outcomes.of_cutover(cutover)
 
-        return operations.start("cutover", request, admin, work)
+        return start("cutover", request, admin, work)
 
     return router

@@ -22,7 +22,7 @@ def notification_routes(backend: Backend) -> APIRouter:
 
     @router.get("")
     def notifications(admin: Annotated[str, backend.admin]) -> list[Notification]:
-        """The newest unread ones."""
+        """The unread ones: errors first, then the newest."""
         return unread(backend.target, admin, SHOWN)
 
     @router.post("/read", status_code=204)

@@ -7,16 +7,22 @@ from fastapi import APIRouter, Query
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse
 
+from dagster_project.admin.backend import outcomes
 from dagster_project.admin.backend.models import (
     MigrationWorkerLiveStats,
     MigrationWorkerPreview,
     MigrationWorkerRunOnceRequest,
+    WorkersRequest,
 )
+from dagster_project.admin.backend.operations import Operation, Outcome
 from dagster_project.admin.backend.shared import Backend, new_router
 from table_sync.model.errors import NotFound, Refused
+from table_sync.model.progress import Meter
 from table_sync.model.results import PassResult, Preview, Progress
+from table_sync.model.servers import server_name
 from table_sync.model.workers import Worker, WorkerSettings
 from table_sync.registry.workers import get_worker, list_workers
+from table_sync.scheduling.ordering import pass_each
 from table_sync.sync.passes import run_pass
 from table_sync.sync.state.options import PassOptions
 from table_sync.workers.live_figures import preview
@@ -24,6 +30,7 @@ from table_sync.workers.live_figures import preview
 PASS_SECONDS = 15
 _SLOT_WAIT_SECONDS = 10
 
+_SWITCHES = {"full", "allow_deletes", "most_deletes", "new_source", "refill", "keep_erased"}
 _IDENTITY = ("source_database", "source_schema", "source_table", "target_schema", "target_table")
 
 
@@ -43,10 +50,9 @@ def pass_routes(backend: Backend) -> APIRouter:
         if not isinstance(worker, Worker):
             raise NotFound(f"No worker copies {worker.source_name} to {worker.target_name}.", "source_table")
         options = PassOptions(
-            full=request.full,
             time_limit_seconds=PASS_SECONDS,
             wait_seconds=_SLOT_WAIT_SECONDS,
-            allow_deletes=request.allow_deletes,
+            **request.model_dump(include=_SWITCHES),
         )
         try:
             return run_pass(
@@ -75,7 +81,8 @@ def pass_routes(backend: Backend) -> APIRouter:
     @router.post("/run-once", response_model=PassResult)
     async def run_once(request: MigrationWorkerRunOnceRequest) -> Any:
         """One pass, paused or not. `catching_up` says that it stopped at its time limit."""
-        result = await backend.ask(lambda: run(request))
+        checks_all = request.full or request.most_deletes is not None
+        result = await backend.ask(lambda: run(request), is_patient=checks_all)
         if result.status == "error":
             return JSONResponse(result.model_dump(mode="json") | {"detail": result.error, "field": None}, 502)
         return result
@@ -88,6 +95,41 @@ def pass_routes(backend: Backend) -> APIRouter:
     return router
 
 
+def sync_routes(backend: Backend) -> APIRouter:
+    router = new_router("/operations")
+
+    @router.post("/sync", status_code=202)
+    def start_sync(request: WorkersRequest, admin: Annotated[str, backend.admin]) -> Operation:
+        """A whole pass of each worker, parents before children."""
+
+        def work(operation: Operation) -> tuple[object, Outcome]:
+            results = _pass_all(backend, backend.workers(request.ids), operation)
+            return results, outcomes.of_passes(results)
+
+        return backend.operations.start("sync", request, admin, work)
+
+    return router
+
+
+def _pass_all(backend: Backend, workers: list[Worker], operation: Operation) -> list[PassResult]:
+    meter = Meter(operation.advance)
+    meter.start("Copying", {worker.source_name: worker.last_source_row_count for worker in workers})
+
+    def one_pass(worker: Worker) -> PassResult:
+        meter.add(worker.source_name)
+        options = PassOptions(waits_for_holder=True)
+        try:
+            result = run_pass(backend.databases, worker.id, options, meter.listener(worker.source_name))
+        except Refused as error:
+            result = PassResult(
+                worker_id=worker.id, status="error", error=str(error), remedies=error.remedies
+            )
+        meter.finish(worker.source_name)
+        return result
+
+    return pass_each(backend.target, workers, one_pass)
+
+
 def _named_worker(backend: Backend, request: MigrationWorkerRunOnceRequest) -> WorkerSettings:
     """The stored worker; for an identity that has none, default settings with the key left to detect."""
     if request.id is not None:
@@ -95,6 +137,7 @@ def _named_worker(backend: Backend, request: MigrationWorkerRunOnceRequest) -> W
     identity = {field: (getattr(request, field) or "").strip() for field in _IDENTITY}
     if missing := next((field for field, name in identity.items() if not name), None):
         raise Refused(f"{missing}: Name the worker by its id, or by its source and its target.", missing)
+    identity["source_server"] = server_name(request.source_server)
     workers = list_workers(backend.target)
     for spell in (str, str.casefold):
         for worker in workers:

@@ -1,22 +1,37 @@
 """Calls on the task queue."""
 
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query
 
 from dagster_project.admin.backend.models import Body
+from dagster_project.admin.backend.scheduler import Sensors
 from dagster_project.admin.backend.shared import new_router
 from dagster_project.settings import Settings
 from dagster_project.tasks.catalog import Catalog
 from dagster_project.tasks.queue_file import add_task, open_queue
 from dagster_project.tasks.task_type import TaskType
-from queue_db import Recovery, TaskDetail, TaskSummary, WorkerStatus
+from queue_db import HEARTBEAT, SILENCE, Recovery, TaskDetail, TaskSummary, WorkerStatus
 from table_sync.model.results import Report
+
+# Two heartbeats missed. Its task is taken from it only after SILENCE, in case it is merely slow.
+_SILENT_AFTER = 2 * HEARTBEAT + timedelta(seconds=5)
+_WORKERS_LISTED = 20
+_MOST_WORKERS = 1000
+
+
+@dataclass(frozen=True)
+class QueueWorkerState(WorkerStatus):
+    # Of a silent one that holds a task: when the task can be recovered, and whether that needs nobody.
+    task_returns_at: datetime | None
+    returns_by_itself: bool
 
 
 class QueueOverview(Report):
     stats: dict[str, Any]
-    workers: list[WorkerStatus]
+    workers: list[QueueWorkerState]
 
 
 class TaskChoice(Report):
@@ -31,13 +46,18 @@ class NewTaskRequest(Body):
     run_after: str | None = None
 
 
-def queue_routes(settings: Settings) -> APIRouter:
+def queue_routes(settings: Settings, sensors: Sensors | None) -> APIRouter:
     router = new_router("/queue")
 
     @router.get("")
     def overview() -> QueueOverview:
         with open_queue(settings) as queue:
-            return QueueOverview(stats=dict(queue.database.get_stats()), workers=queue.list_workers(20))
+            stats, found = queue.database.get_stats(), queue.list_workers(_MOST_WORKERS)
+        recovers = settings.recovery and not (sensors and "recovery" in sensors.stopped())
+        workers = [_state(worker, recovers) for worker in found]
+        workers.sort(key=lambda worker: (worker.task_returns_at is None, worker.state == "stopped"))
+        active = sum(worker.state == "active" for worker in workers)
+        return QueueOverview(stats={**stats, "active_workers": active}, workers=workers[:_WORKERS_LISTED])
 
     @router.get("/types")
     def types() -> list[TaskChoice]:
@@ -82,6 +102,16 @@ def queue_routes(settings: Settings) -> APIRouter:
             return queue.recover()
 
     return router
+
+
+def _state(worker: WorkerStatus, recovers: bool) -> QueueWorkerState:
+    is_silent = worker.state != "stopped" and worker.seconds_since_heartbeat > _SILENT_AFTER.total_seconds()
+    holds_a_task = is_silent and worker.current_task_id is not None
+    return QueueWorkerState(
+        **vars(replace(worker, state="silent") if is_silent else worker),
+        task_returns_at=datetime.fromisoformat(worker.last_heartbeat) + SILENCE if holds_a_task else None,
+        returns_by_itself=recovers,
+    )
 
 
 def _choice(kind: TaskType[Any]) -> TaskChoice:

@@ -18,15 +18,16 @@ from table_sync.model.results import Report
 from table_sync.model.workers import Worker
 from table_sync.registry.gate import GateState, check_gate
 from table_sync.registry.leases import running_passes
-from table_sync.registry.workers import list_workers
+from table_sync.registry.moves import rows_delivered
 
 # Prometheus gives up on a scrape after ten seconds.
 _SCRAPE_WAIT_SECONDS = 5
 _GAUGES = {
     "rows_behind": "Source rows that the target lacks. Absent while the databases can't be counted.",
     "last_success_age_seconds": "Time since the last good pass, or since the worker was added.",
+    "staleness_seconds": "The target has every change older than this. Before the first whole check: the worker's age.",
     "rows_set_aside": "Rows that the target can't hold.",
-    "worker_failing": "1 when the last pass ended in an error.",
+    "worker_failing": "1 when the last pass ended in an error, or the target is read-only.",
     "worker_enabled": "1 when passes start by themselves: not paused, not cut over.",
 }
 
@@ -39,6 +40,8 @@ class Status(Report):
     read_only: str | None
     sensors_off: list[str]
     running: list[int]
+    # Of those, by id: the rows that have arrived so far.
+    rows_delivered: dict[int, int]
 
 
 def status_routes(
@@ -50,12 +53,14 @@ def status_routes(
     def status() -> Status:
         """The daemon and its sensors, the target, and the workers whose pass is running."""
         gate = check_gate(backend.target)
+        running = [holder.worker_id for holder in running_passes(backend.target)] if gate.is_open else []
         return Status(
             daemon_alive=daemon_is_alive() if daemon_is_alive else None,
             gate=gate,
             read_only=backend.writability.reason() if gate.is_open else None,
             sensors_off=sensors.stopped() if sensors else [],
-            running=[holder.worker_id for holder in running_passes(backend.target)] if gate.is_open else [],
+            running=running,
+            rows_delivered=_delivered(backend, running) if running else {},
         )
 
     @router.post("/sensors/{name}/start", status_code=204)
@@ -68,13 +73,18 @@ def status_routes(
     return router
 
 
+def _delivered(backend: Backend, worker_ids: list[int]) -> dict[int, int]:
+    with backend.target.connect() as connection:
+        return {worker_id: rows for worker_id, (rows, _) in rows_delivered(connection, worker_ids).items()}
+
+
 def metrics_routes(backend: Backend) -> APIRouter:
     router = new_router()
 
     @router.get("/metrics", response_class=Response)
     async def metrics() -> Response:
         """Each worker's figures, in Prometheus's text format."""
-        workers = await run_in_threadpool(list_workers, backend.target)
+        workers = await run_in_threadpool(backend.worker_states)
         followed = [worker for worker in workers if worker.sealed_at is None]
         live = {stats.id: stats for stats in await backend.live.of(followed, _SCRAPE_WAIT_SECONDS)}
         return Response(generate_latest(_Scrape(workers, live)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
@@ -98,16 +108,21 @@ class _Scrape:
 
 
 def _figures(worker: Worker, live: MigrationWorkerLiveStats | None) -> dict[str, float | None]:
-    since = worker.last_success_at or worker.created_at
     return {
         "rows_behind": None if live is None or live.error else _rows_behind(live),
-        "last_success_age_seconds": max(0, (datetime.now(UTC) - since).total_seconds()),
+        "last_success_age_seconds": _age(worker.last_success_at or worker.created_at),
+        "staleness_seconds": None if worker.sealed_at else _age(worker.checked_as_of or worker.created_at),
         "rows_set_aside": worker.rows_set_aside,
         "worker_failing": worker.last_run_status == "error",
         "worker_enabled": worker.worker_enabled and worker.sealed_at is None,
     }
 
 
+def _age(moment: datetime) -> float:
+    return max(0, (datetime.now(UTC) - moment).total_seconds())
+
+
 def _rows_behind(live: MigrationWorkerLiveStats) -> int:
-    """Rows deleted from the source can hide new ones in the counts."""
-    return max((live.source_row_count or 0) - (live.target_row_count or 0), live.rows_to_copy or 0)
+    """Rows deleted from the source can hide new ones in the counts, and erased rows aren't owed."""
+    lacking = (live.source_row_count or 0) - (live.target_row_count or 0) - (live.rows_kept_out or 0)
+    return max(lacking, live.rows_to_copy or 0)

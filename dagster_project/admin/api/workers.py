@@ -13,8 +13,7 @@ from table_sync.model.set_aside import SetAside
 from table_sync.model.workers import Worker
 from table_sync.registry.history import PASSES_KEPT_PER_WORKER, PastPass, recent_passes
 from table_sync.registry.rows_set_aside import list_set_aside
-from table_sync.registry.workers import get_worker, list_workers
-from table_sync.workers.options import WorkerChanges
+from table_sync.registry.workers import get_worker, set_enabled
 from table_sync.workers.setup import add_worker, edit_worker, remove_worker
 
 _WORKER_LIST = TypeAdapter(list[MigrationWorkerState])
@@ -26,10 +25,8 @@ def worker_routes(backend: Backend, admin_names: Callable[[], list[str]] | None)
     @router.get("/state", response_model=list[MigrationWorkerState])
     def state() -> Response:
         """Every worker's row. Doesn't touch the source."""
-        read_only = backend.writability.reason()
-        rows = [MigrationWorkerState.of(worker, read_only) for worker in list_workers(backend.target)]
         # Every open tab polls this, and the rows need no second validation.
-        return Response(_WORKER_LIST.dump_json(rows), media_type="application/json")
+        return Response(_WORKER_LIST.dump_json(backend.worker_states()), media_type="application/json")
 
     @router.get("/owners")
     def owners() -> list[str] | None:
@@ -39,10 +36,8 @@ def worker_routes(backend: Backend, admin_names: Callable[[], list[str]] | None)
     @router.post("/enable", status_code=204)
     def enable(request: EnableRequest) -> None:
         """Pauses or resumes several workers. An unknown id changes none."""
-        chosen = [get_worker(backend.target, worker_id) for worker_id in request.ids]
-        for worker in chosen:
-            if worker.sealed_at is None:
-                edit_worker(backend.databases, worker.id, WorkerChanges(worker_enabled=request.enabled))
+        chosen = [worker.id for worker in backend.workers(request.ids) if worker.sealed_at is None]
+        set_enabled(backend.target, chosen, request.enabled)
 
     @router.post("/upsert")
     async def upsert(
@@ -77,8 +72,14 @@ def _upsert(backend: Backend, config: MigrationWorkerConfig, admin: str, owners:
     if owners is not None and owner and (worker is None or owner != worker.owner_user_id):
         config = config.model_copy(update={"owner_user_id": _admin_named(owner, owners)})
     if worker is None:
-        return add_worker(backend.databases, config.changes(owner_user_id=admin), create=config.create)
-    return edit_worker(backend.databases, worker.id, config.changes(), create=config.create)
+        return add_worker(
+            backend.databases,
+            config.changes(owner_user_id=admin),
+            config.create,
+            adopt=config.adopt,
+            must_be_new=config.must_be_new,
+        )
+    return edit_worker(backend.databases, worker.id, config.changes(), config.create, adopt=config.adopt)
 
 
 def _stored(backend: Backend, config: MigrationWorkerConfig) -> Worker | None:

@@ -35,13 +35,13 @@ class _Reading:
         """A pass or an edit changes the worker's row, and so asks for new figures."""
         if not self.figures.done():
             return True
-        return worker == self.worker and _is_younger(self.figures.result(), FRESH_SECONDS)
+        return vars(worker) == vars(self.worker) and _is_younger(self.figures.result(), FRESH_SECONDS)
 
     def so_far(self, worker: Worker) -> MigrationWorkerLiveStats:
         """Without the earlier figures, a table that is slow to count would never have any."""
         if self.figures.done():
             # A count that began before the latest pass is due to be repeated.
-            return self.figures.result().model_copy(update={"pending": worker != self.worker})
+            return self.figures.result().model_copy(update={"pending": vars(worker) != vars(self.worker)})
         if self.earlier and _is_younger(self.earlier, _USABLE_SECONDS):
             return self.earlier.model_copy(update={"pending": True})
         return MigrationWorkerLiveStats(id=self.worker.id, pending=True, error=_STILL_COUNTING)

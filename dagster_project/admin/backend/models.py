@@ -1,9 +1,17 @@
 """Bodies and replies of the worker calls. Existing clients rely on these names."""
 
 from datetime import datetime
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, computed_field, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    computed_field,
+    field_validator,
+    model_validator,
+)
 
 from table_sync.model.errors import Refused
 from table_sync.model.names import split_list
@@ -14,6 +22,17 @@ from table_sync.scheduling.due import due_at
 from table_sync.workers.options import WorkerChanges
 
 
+def _as_typed(names: object) -> object:
+    try:
+        return split_list(names) if isinstance(names, str) else names
+    except Refused as error:
+        raise ValueError(str(error)) from error
+
+
+# Takes `a, [b c]` as well as a list.
+NameList = Annotated[tuple[str, ...], BeforeValidator(_as_typed)]
+
+
 class Body(BaseModel):
     """A misspelt field is refused: ignoring it would report a change that never happened."""
 
@@ -22,7 +41,8 @@ class Body(BaseModel):
     @field_validator("*", mode="before")
     @classmethod
     def _storable(cls, value: object) -> object:
-        for text in value if isinstance(value, list) else [value]:
+        parts = [*value, *value.values()] if isinstance(value, dict) else value
+        for text in parts if isinstance(parts, list) else [parts]:
             if isinstance(text, str) and any(c == "\0" or "\ud800" <= c <= "\udfff" for c in text):
                 raise ValueError("Holds a character that no database can store")
         return value
@@ -40,8 +60,19 @@ class MigrationWorkerState(Worker):
         """A target that takes no writes can't record the failure, so its rows still say ok."""
         values = vars(worker)
         if read_only and worker.sealed_at is None:
-            values = values | {"last_run_status": "error", "last_error": read_only, "last_remedies": ()}
+            values = values | {
+                "last_run_status": "error",
+                "last_error": read_only,
+                "last_remedies": (),
+                "up_to_date": False,
+            }
         return cls.model_construct(**values)
+
+
+class DatabaseRequest(Body):
+    source_server: str = ""
+    source_database: str = Field(min_length=1)
+    source_schema: str | None = None
 
 
 class WorkersRequest(Body):
@@ -56,8 +87,13 @@ class MigrationWorkerConfig(WorkerChanges, Body):
     model_config = ConfigDict(extra="forbid")
 
     id: int | None = None
+    skip_columns: NameList | None = None
     # Whether a target table that is missing is to be created.
     create: bool = False
+    # With `create`: refuses a target table that exists.
+    must_be_new: bool = False
+    # Takes the target table although it holds other data under the source's keys.
+    adopt: bool = False
 
     @model_validator(mode="before")
     @classmethod
@@ -67,17 +103,8 @@ class MigrationWorkerConfig(WorkerChanges, Body):
         read_only = state - cls.model_fields.keys()
         return {key: body[key] for key in body.keys() - read_only} if isinstance(body, dict) else body
 
-    @field_validator("skip_columns", mode="before")
-    @classmethod
-    def _as_typed(cls, columns: object) -> object:
-        """Takes `a, [b c]` as well as a list."""
-        try:
-            return split_list(columns) if isinstance(columns, str) else columns
-        except Refused as error:
-            raise ValueError(str(error)) from error
-
     def changes(self, **defaults: object) -> WorkerChanges:
-        given = self.model_dump(exclude_unset=True, exclude={"id", "create"})
+        given = self.model_dump(exclude_unset=True, include=set(WorkerChanges.model_fields))
         return WorkerChanges.model_validate(defaults | given)
 
 
@@ -88,6 +115,7 @@ class MigrationWorkerRunOnceRequest(Body):
     model_config = ConfigDict(extra="ignore")
 
     id: int | None = None
+    source_server: str = ""
     source_database: str | None = None
     source_schema: str = "dbo"
     source_table: str | None = None
@@ -95,6 +123,11 @@ class MigrationWorkerRunOnceRequest(Body):
     target_table: str | None = None
     full: bool = False
     allow_deletes: bool = False
+    # The number of deletes that `allow_deletes` covers. With 0 alone, the pass only counts them.
+    most_deletes: int | None = Field(default=None, ge=0)
+    new_source: bool = False
+    refill: bool = False
+    keep_erased: bool = False
 
 
 class MigrationWorkerPreview(Preview):
@@ -111,6 +144,9 @@ class MigrationWorkerLiveStats(Report):
     source_max_pk: int | None = None
     target_max_pk: int | None = None
     counts_as_of: datetime | None = None
+    up_to_date: bool = False
+    rows_set_aside: int | None = None
+    rows_kept_out: int | None = None
     measured_at: datetime | None = None
     # A newer count is under way or due; the figures, if any, are those of the one before.
     pending: bool = False

@@ -7,13 +7,14 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, SerializeAsAny
 
 from dagster_project.admin.backend.threads import Threads
 from table_sync.model.errors import NotFound, PassRunning, RowferryError
-from table_sync.model.results import Progress
+from table_sync.model.remedies import Remedy
+from table_sync.model.results import Progress, Report
 
-Kind = Literal["add-all", "import", "verify", "constraints", "cutover"]
+Kind = Literal["plan", "add-all", "import", "sync", "verify", "delete-extra", "constraints", "cutover"]
 
 _AT_ONCE = 4
 _FINISHED_KEPT = 30
@@ -21,22 +22,50 @@ _FINISHED_KEPT = 30
 log = logging.getLogger(__name__)
 
 
+class Outcome(Report):
+    """What came of an operation that ran to its end, in a few words."""
+
+    text: str
+    is_good: bool
+
+
+class AlreadyRunning(PassRunning):
+    def __init__(self, operation_id: str) -> None:
+        super().__init__("The same operation is already running.")
+        self.operation_id = operation_id
+
+
+class _Cancelled(BaseException):
+    """Not an Exception, which a pass would record as its own failure."""
+
+
 class Operation(BaseModel):
-    """Changed only by the thread that does its work."""
+    """Changed only by the thread that does its work, but for `is_cancelling`."""
 
     id: str
     kind: Kind
     request: dict[str, Any]
     admin: str
     started_at: datetime
-    status: Literal["running", "ok", "error"] = "running"
-    # Of the table at hand.
-    progress: Progress | None = None
+    # "ok" says that it ran to its end. Whether all was well is in `outcome`.
+    status: Literal["running", "ok", "error", "cancelled"] = "running"
+    is_cancelling: bool = False
+    progress: SerializeAsAny[Progress] | None = None
+    outcome: Outcome | None = None
     result: Any = None
+    # Of a cut-over or a rehearsal: all but its tables, which are the result.
+    report: dict[str, Any] | None = None
     error: str | None = None
+    remedies: tuple[Remedy, ...] = ()
 
-    def report(self, progress: Progress) -> None:
+    def advance(self, progress: Progress) -> None:
+        """Unwinds the work once someone has cancelled it."""
+        if self.is_cancelling:
+            raise _Cancelled
         self.progress = progress
+
+
+Work = Callable[[Operation], tuple[object, Outcome]]
 
 
 class Operations:
@@ -47,9 +76,7 @@ class Operations:
         self._known: dict[str, Operation] = {}
         self._lock = threading.Lock()
 
-    def start(
-        self, kind: Kind, request: BaseModel, admin: str, work: Callable[[Operation], object]
-    ) -> Operation:
+    def start(self, kind: Kind, request: BaseModel, admin: str, work: Work) -> Operation:
         operation = Operation(
             id=uuid.uuid4().hex,
             kind=kind,
@@ -59,8 +86,9 @@ class Operations:
         )
         with self._lock:
             running = [known for known in self._known.values() if known.status == "running"]
-            if any((known.kind, known.request) == (kind, operation.request) for known in running):
-                raise PassRunning("The same operation is already running. Wait for it to finish.")
+            for known in running:
+                if (known.kind, known.request) == (kind, operation.request):
+                    raise AlreadyRunning(known.id)
             if len(running) >= _AT_ONCE:
                 raise PassRunning(f"{_AT_ONCE} operations are running, which is the limit. Try again soon.")
             finished = [known.id for known in self._known.values() if known.status != "running"]
@@ -82,11 +110,14 @@ class Operations:
             return list(reversed(self._known.values()))
 
 
-def _run(operation: Operation, work: Callable[[Operation], object]) -> None:
+def _run(operation: Operation, work: Work) -> None:
     try:
-        operation.result = work(operation)
+        operation.result, operation.outcome = work(operation)
+    except _Cancelled:
+        operation.status = "cancelled"
+        return
     except RowferryError as error:
-        operation.error = str(error)
+        operation.error, operation.remedies = str(error), error.remedies
     except Exception:
         log.exception("The operation %s failed.", operation.kind)
         operation.error = "The operation failed. The server's log says why."

@@ -10,12 +10,14 @@ from fastapi.responses import JSONResponse
 from fastapi.routing import APIRoute
 from starlette.types import Message, Receive
 
+from dagster_project.admin.backend.operations import AlreadyRunning
 from table_sync.model.errors import NotFound, PassRunning, Refused, RowferryError, Unreachable
 from table_sync.model.remedies import Remedy
 
 BODY_LIMIT_BYTES = 1024 * 1024
 
 _STATUSES = ((NotFound, 404), (Refused, 422), (PassRunning, 409), (Unreachable, 503), (RowferryError, 502))
+_MEDIA_TYPES = {"csv": "text/csv", "html": "text/html"}
 # By pydantic's name for the kind of mistake. Its own sentences speak to programmers.
 _COMPLAINTS = {
     "int": "Write a whole number",
@@ -52,6 +54,8 @@ class AdminRoute(APIRoute):
                 return await handle(Request(request.scope, limit_body(request.receive)))
             except RequestValidationError as error:
                 return _invalid(error)
+            except AlreadyRunning as error:
+                return problem(409, str(error), operation_id=error.operation_id)
             except RowferryError as error:
                 status = next(status for kind, status in _STATUSES if isinstance(error, kind))
                 return problem(status, str(error), getattr(error, "field", None), error.remedies)
@@ -60,12 +64,18 @@ class AdminRoute(APIRoute):
 
 
 def problem(
-    status: int, detail: str, field: str | None = None, remedies: Iterable[Remedy] = ()
+    status: int, detail: str, field: str | None = None, remedies: Iterable[Remedy] = (), **more: object
 ) -> JSONResponse:
     # Input can hold halves of surrogate pairs, which no reply can.
     detail, named = (text.encode(errors="replace").decode() for text in (detail, field or ""))
     body = {"detail": detail, "field": named or None, "remedies": [asdict(remedy) for remedy in remedies]}
-    return JSONResponse(body, status)
+    return JSONResponse(body | more, status)
+
+
+def download(content: str | bytes, name: str) -> Response:
+    """A file to save. It holds users' text, so it never opens as a page of this site."""
+    headers = {"Content-Disposition": f'attachment; filename="{name}"', "Content-Security-Policy": "sandbox"}
+    return Response(content, headers=headers, media_type=_MEDIA_TYPES[name.rpartition(".")[2]])
 
 
 def limit_body(receive: Receive) -> Receive:

@@ -29,7 +29,7 @@ class Threads:
                 threading.Thread(target=self._drain, name="console", daemon=True).start()
         return future
 
-    async def within(self, seconds: float, work: Callable[[], T], too_late: str) -> T:
+    async def within(self, seconds: float | None, work: Callable[[], T], too_late: str) -> T:
         """Work that has begun goes on after the time is up; work that hasn't is dropped."""
         try:
             return await asyncio.wait_for(asyncio.wrap_future(self.submit(work)), seconds)

@@ -1,54 +1,38 @@
-// Notifications pop up once, and stay under the bell until they are read.
+// Notifications stay under the bell until they are read, errors first. One that arrives pops up once.
 
-import { get, post } from "./api.js";
-import { $, empty, h, patch } from "./dom.js";
-import { message, time } from "./format.js";
+import { get, post } from "./shared/api.js";
+import { $, empty, h, patch } from "./shared/dom.js";
+import { message, time } from "./shared/format.js";
+import { onChange } from "./shared/store.js";
+import { keepToasts, toast } from "./shared/toasts.js";
 
-const TOAST_SECONDS = 12;
-const TOASTS_AT_ONCE = 3;
 const MOST_LISTED = 100;
 
-const seen = new Set();
-const toasts = $("#toasts");
+// Null until the first reply: what was unread before the page opened is no news.
+let seen = null;
+let unread = [];
 
 export function startNotifications() {
-  $("#read-all").onclick = () => markRead(null);
+  // Only those on the list, so that none is lost unseen.
+  $("#read-all").onclick = () => markRead(unread.map(({ id }) => id));
+  onChange((passed) => passed.length > 0 && refreshNotifications().catch(console.warn));
 }
 
 export async function refreshNotifications() {
-  const unread = await get("/notifications");
+  unread = await get("/notifications");
+  const ids = unread.map(({ id }) => id);
   const bell = $("#unread-count");
   bell.hidden = $("#read-all").hidden = unread.length === 0;
-  bell.classList.toggle(
-    "bad",
-    unread.some(({ kind }) => kind === "error"),
-  );
+  bell.classList.toggle("bad", unread[0]?.kind === "error");
   patch(bell, unread.length < MOST_LISTED ? unread.length : "99+");
   patch($("#unread"), unread.length ? unread.map(item) : empty("Nothing unread"));
 
-  const news = unread.filter(({ id }) => !seen.has(id));
-  for (const { id } of news) seen.add(id);
-  for (const note of news.slice(0, TOASTS_AT_ONCE).reverse()) toast(note.kind, note.message, note.id);
-}
-
-export function toast(kind, text, notificationId) {
-  const onclick = () => {
-    element.remove();
-    if (notificationId) markRead([notificationId]);
-  };
-  const element = h(
-    `div.toast.${kind}`,
-    { role: kind === "error" ? "alert" : "status", "data-notification": notificationId },
-    h("p", message(text)),
-    h("button.small.ghost", { onclick }, notificationId ? "Mark read" : "Dismiss"),
-  );
-  toasts.append(element);
-  while (toasts.childElementCount > TOASTS_AT_ONCE) toasts.firstElementChild.remove();
-  const timer = setInterval(() => {
-    if (element.matches(":hover, :focus-within") || $("dialog[open]")) return;
-    element.remove();
-    clearInterval(timer);
-  }, TOAST_SECONDS * 1000);
+  keepToasts(ids);
+  for (const { id, kind, message: text } of seen ? unread.toReversed() : []) {
+    if (!seen.has(id))
+      toast(kind, text, { key: id, action: { label: "Mark read", work: () => markRead([id]) } });
+  }
+  seen = new Set([...(seen ?? []), ...ids]);
 }
 
 function item({ id, kind, message: text, created_at: created, worker_id: workerId }) {
@@ -63,9 +47,6 @@ function item({ id, kind, message: text, created_at: created, worker_id: workerI
 async function markRead(ids) {
   try {
     await post("/notifications/read", { ids });
-    for (const shown of [...toasts.children]) {
-      if (ids?.includes(Number(shown.dataset.notification)) ?? true) shown.remove();
-    }
     await refreshNotifications();
   } catch (error) {
     toast("error", error.message);

@@ -5,5 +5,7 @@ const POLL_SECONDS = 4;
 setInterval(async () => {
   const reply = await fetch("/session").catch(() => null);
   if (reply?.status !== 401) return;
-  location.replace(`/sign-in?${new URLSearchParams({ ended: 1, then: location.pathname + location.search })}`);
+  location.replace(
+    `/sign-in?${new URLSearchParams({ ended: 1, then: location.pathname + location.search })}`,
+  );
 }, POLL_SECONDS * 1000);

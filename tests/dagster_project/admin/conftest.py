@@ -17,6 +17,21 @@ def server():
         yield running
 
 
+@pytest.fixture(scope="module")
+def dagster_ui(tmp_path_factory):
+    from dagster import DagsterInstance
+    from dagster._core.workspace.context import WorkspaceProcessContext
+    from dagster._core.workspace.load_target import EmptyWorkspaceTarget
+    from dagster_webserver.app import create_app_from_workspace_process_context
+
+    folder = str(tmp_path_factory.mktemp("dagster"))
+    with (
+        DagsterInstance.local_temp(folder, overrides={"telemetry": {"enabled": False}}) as instance,
+        WorkspaceProcessContext(instance, EmptyWorkspaceTarget()) as context,
+    ):
+        yield create_app_from_workspace_process_context(context, path_prefix="/dagster")
+
+
 @pytest.fixture
 def settings(tmp_path):
     return Settings(_env_file=None, home=tmp_path / "home", allowed_hosts="")

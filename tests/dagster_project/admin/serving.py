@@ -4,6 +4,7 @@ import socket
 import threading
 
 import uvicorn
+from prometheus_client.parser import text_string_to_metric_families
 
 from tests.databases import bracketed
 
@@ -18,8 +19,16 @@ CHROMIUM_FLAGS = [
 ]
 
 
-def button(within, name):
-    return within.get_by_role("button", name=name, exact=True)
+def video(number, title):
+    return {
+        "id": f"video{number:06}",
+        "title": title,
+        "url": f"https://www.youtube.com/watch?v=video{number:06}",
+        "channel": "Rowing club",
+        "duration_seconds": 60 * number + 7,
+        "views": 12_345 * number,
+        "published_at": "2026-05-01T10:00:00Z",
+    }
 
 
 class Server:
@@ -80,6 +89,11 @@ class Shop:
 
     def row(self, worker_id):
         return next(row for row in self.api.get("/worker/state").json() if row["id"] == worker_id)
+
+    def gauges(self):
+        """The first worker's sample of each."""
+        families = text_string_to_metric_families(self.api.get("/metrics").text)
+        return {family.name: family.samples[0] for family in families if family.samples}
 
     def copied(self, table="orders"):
         return [key for (key,) in self.target.rows(f"SELECT id FROM {table} ORDER BY id")]

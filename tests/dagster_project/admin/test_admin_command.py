@@ -1,6 +1,6 @@
 import pytest
 
-from dagster_project.admin.accounts import admin_with_token
+from dagster_project.admin.accounts import admin_with_cookie, admin_with_token, cookie_for_link
 
 
 def test_an_added_admin_is_listed_without_the_token(rowferry, databases):
@@ -25,3 +25,12 @@ def test_the_workers_of_a_removed_admin_go_to_every_admin(rowferry, shop):
     assert rowferry("admin", "remove", "OPERATOR").code == 0
     assert shop.target.value("SELECT owner_user_id FROM rowferry.db_migration_workers") is None
     assert rowferry("admin", "remove", "operator").code == 2
+
+
+def test_a_link_is_made_only_for_an_admin_that_exists(rowferry, databases):
+    rowferry("admin", "add", "operator")
+    link = rowferry("admin", "link", "OPERATOR", "--url", "sync.example:8080/", "--json").json["link"]
+    address, _, code = link.partition("?code=")
+    assert address == "http://sync.example:8080/sign-in"
+    assert admin_with_cookie(databases.target, cookie_for_link(databases.target, code)) == "operator"
+    assert "rowferry admin list" in rowferry("admin", "link", "nobody").err

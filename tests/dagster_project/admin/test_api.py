@@ -5,7 +5,6 @@ from pathlib import Path
 
 import httpx
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
 from dagster_project.admin.api import passes
 from dagster_project.admin.app import create_app
@@ -59,15 +58,34 @@ def test_bad_input_gets_a_4xx_that_names_the_field(api, shop):
         ("source_timezone", "Mars/Olympus"),
         ("from_key", 2**70),
         ("intervall", 5),
+        ("owner_user_id", "opertor"),
+        ("source_server", "nowhere"),
+        ("row_filter", "Id = 1; DROP TABLE Orders"),
+        ("column_names", {"Missing": "x"}),
+        ("column_types", {"Item": "nul\0"}),
     ]:
         reply = api.post("/worker/upsert", json=good | {field: value})
-        assert (reply.is_client_error, reply.json()["field"]) == (True, field), reply.text
+        assert reply.is_client_error, reply.text
+        assert reply.json()["field"] == field, reply.text
+        assert not re.search("Input should|--[a-z]", reply.json()["detail"])
     for body in (b"{", b"[]", b'{"source_table": "\\ud800"}', b'{"\\ud800": 1}', b"\xff", b"[" * 100_000):
         reply = api.post("/worker/upsert", content=body, headers={"Content-Type": "application/json"})
         assert reply.is_client_error, reply.text
     assert api.get("/worker/live-stats?ids=1,x").json()["field"] == "ids"
     assert api.post("/worker/preview", json={}).json()["field"] == "source_database"
     assert api.get("/worker/state").json() == []
+
+
+def test_an_owner_is_spelt_as_the_admin_is_and_an_imported_one_stays(api, shop):
+    worker_id = shop.worker(owner_user_id=" OPERATOR ")
+    assert shop.row(worker_id)["owner_user_id"] == "operator"
+    shop.set("owner_user_id = '42'")
+    assert api.post("/worker/upsert", json=shop.row(worker_id)).json()["owner_user_id"] == "42"
+
+
+def test_an_error_carries_its_remedies_as_data(api, shop):
+    refused = api.post("/worker/upsert", json=shop.table()).json()
+    assert "create" in [remedy["setting"] for remedy in refused["remedies"]]
 
 
 def test_delete_removes_the_configuration_alone(api, shop):
@@ -190,8 +208,10 @@ def test_prometheus_gets_rows_behind_age_and_rows_set_aside(api, shop, server):
     worker_id = shop.worker(name, synced=True, target_table="odd")
     shop.insert([4, 5], name)
     shop.set("last_success_at = now() - interval '1 hour', rows_set_aside = 7")
-    text = api.get(f"{server.url}/metrics").text
-    samples = {family.name: family.samples[0] for family in text_string_to_metric_families(text)}
+    shop.set("checked_as_of = now() - interval '2 hours'")
+    assert "rowferry_rows_behind" in api.get(f"{server.url}/metrics").text
+    samples = shop.gauges()
+    assert 7200 <= samples["rowferry_staleness_seconds"].value < 7500
     assert samples["rowferry_rows_behind"].value == 2
     assert samples["rowferry_rows_set_aside"].value == 7
     assert 3600 <= samples["rowferry_last_success_age_seconds"].value < 3900
@@ -204,10 +224,12 @@ def test_the_same_operation_isnt_started_twice(api, monkeypatch, wait_until):
     from dagster_project.admin.api import migration
 
     released = threading.Event()
-    monkeypatch.setattr(migration, "cut_over", lambda *_: released.wait() and [])
-    first = api.post("/operations/cutover", json={"ids": [1]})
+    monkeypatch.setattr(migration, "undo_cutover", lambda *_: released.wait() and [])
+    first = api.post("/operations/cutover", json={"ids": [1], "undo": True})
     assert (first.status_code, first.json()["status"]) == (202, "running")
-    assert api.post("/operations/cutover", json={"ids": [1]}).status_code == 409
+    second = api.post("/operations/cutover", json={"ids": [1], "undo": True})
+    assert second.status_code == 409
+    assert second.json()["operation_id"] == first.json()["id"]
     released.set()
     wait_until(lambda: api.get(f"/operations/{first.json()['id']}").json()["status"] == "ok")
 
@@ -229,7 +251,7 @@ def own_application(server, source, monkeypatch, tmp_path):
         monkeypatch.setenv("ROWFERRY_SOURCE_URL", source.url)
         monkeypatch.setenv("ROWFERRY_TARGET_URL", target.url)
         monkeypatch.setenv("ROWFERRY_HOME", str(tmp_path))
-        docs = (Path(__file__).parents[3] / "docs" / "console.md").read_text()
+        docs = (Path(__file__).parents[3] / "docs" / "api.md").read_text()
         example = re.search(r"```python\n(.*?)```", docs, re.DOTALL)[1]
         names = {"require_admin": require_admin}
         exec(example.replace("from your_project.auth import require_admin", ""), names)
@@ -260,12 +282,12 @@ def test_before_migrations_the_mounted_router_says_so_and_the_queue_works(own_ap
     with own_application(empty_target) as api:
         refused = api.get("/worker/state")
         assert refused.status_code == 503
-        assert "rowferry migrate" in refused.text
+        assert [remedy["action"] for remedy in refused.json()["remedies"]] == ["migrate"]
         assert api.get("/status").json()["gate"]["is_open"] is False
         assert api.get("/queue/tasks").json() == []
 
 
 def test_every_call_is_in_the_docs(server, token):
-    docs = (Path(__file__).parents[3] / "docs" / "console.md").read_text()
+    docs = (Path(__file__).parents[3] / "docs" / "api.md").read_text()
     paths = [path.removeprefix(API) for path in server.app.openapi()["paths"]]
     assert [path for path in paths if not re.search(rf"[ `]{re.escape(path)}[`?]", docs)] == []

@@ -1,5 +1,7 @@
+import asyncio
 import json
 import re
+import threading
 import time
 from contextlib import closing
 
@@ -27,21 +29,6 @@ DAGSTER_CALLS = [
     ("POST", "/dagster/graphql"),
     ("POST", "/dagster/report_asset_materialization/synced_table"),
 ]
-
-
-@pytest.fixture(scope="module")
-def dagster_ui(tmp_path_factory):
-    from dagster import DagsterInstance
-    from dagster._core.workspace.context import WorkspaceProcessContext
-    from dagster._core.workspace.load_target import EmptyWorkspaceTarget
-    from dagster_webserver.app import create_app_from_workspace_process_context
-
-    folder = str(tmp_path_factory.mktemp("dagster"))
-    with (
-        DagsterInstance.local_temp(folder, overrides={"telemetry": {"enabled": False}}) as instance,
-        WorkspaceProcessContext(instance, EmptyWorkspaceTarget()) as context,
-    ):
-        yield create_app_from_workspace_process_context(context, path_prefix="/dagster")
 
 
 @pytest.fixture
@@ -72,7 +59,7 @@ def signed_in(server, token):
 @pytest.fixture
 def every_call(server, token):
     paths = server.app.openapi()["paths"]
-    calls = [(method.upper(), path.replace("{id}", "1")) for path in paths for method in paths[path]]
+    calls = [(method.upper(), re.sub(r"{\w+}", "1", path)) for path in paths for method in paths[path]]
     calls.remove(("GET", "/healthz"))
     assert ("POST", f"{API}/worker/run-once") in calls
     return [*calls, ("GET", "/"), ("GET", "/metrics"), ("GET", "/openapi.json"), *DAGSTER_CALLS]
@@ -152,6 +139,40 @@ def test_removing_an_admin_ends_their_token_cookie_and_socket(server, signed_in,
     assert stranger.get("/", headers={"Authorization": f"Bearer {token}"}).status_code == 401
 
 
+def test_a_socket_that_only_listens_gets_nothing_more_once_its_admin_is_removed(
+    server, settings, databases, signed_in
+):
+    may_send = threading.Event()
+
+    async def run_page(scope, receive, send):
+        await receive()
+        await send({"type": "websocket.accept", "subprotocol": "graphql-ws"})
+        await asyncio.to_thread(may_send.wait, 60)
+        await send({"type": "websocket.send", "text": "an event"})
+
+    server.app = create_app(settings, databases, dagster=run_page)
+    with graphql_socket(server, signed_in) as socket:
+        remove_admin(databases.target, "operator")
+        may_send.set()
+        with pytest.raises(ConnectionClosed, match="1008"):
+            socket.recv(60)
+
+
+def test_an_idle_socket_closes_when_its_admin_signs_out(server, signed_in):
+    with graphql_socket(server, signed_in) as socket:
+        signed_in.post("/sign-out")
+        with pytest.raises(ConnectionClosed, match="1008"):
+            socket.recv(60)
+
+
+def test_railways_health_check_gets_healthz_and_nothing_else(stranger, token, every_call):
+    headers = {"Host": "healthcheck.railway.app", "Authorization": f"Bearer {token}"}
+    assert stranger.get("/healthz", headers=headers).status_code == 200
+    assert statuses(stranger, [*every_call, ("GET", "/sign-in"), ("GET", "/static/logo.svg")], headers) == {
+        400
+    }
+
+
 def test_a_page_on_another_port_gets_nothing_from_a_signed_in_browser(console, server, databases, target):
     from fastapi.responses import HTMLResponse
 
@@ -223,7 +244,13 @@ def test_signing_out_ends_the_session_on_the_server(signed_in, stranger):
 
 @pytest.mark.parametrize(
     ("then", "reached"),
-    [("/dagster/runs/1", "/dagster/runs/1"), ("//other.example", "/"), ("/dagster/graphql?query=x", "/")],
+    [
+        ("/dagster/runs/1", "/dagster/runs/1"),
+        ("/dagster/runs?q=1", "/dagster/runs?q=1"),
+        ("//other.example", "/"),
+        ("/dagster/graphql?query=x", "/"),
+        ("/dagster/%67raphql?query=x", "/"),
+    ],
 )
 def test_signing_in_leads_only_to_this_sites_pages(stranger, token, then, reached):
     assert (

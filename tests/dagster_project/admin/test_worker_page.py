@@ -6,117 +6,11 @@ from fastapi.responses import PlainTextResponse
 from playwright.sync_api import expect
 
 from dagster_project.admin.app import create_app
-from table_sync.registry.leases import leased
 from table_sync.sync.passes import run_pass
 from table_sync.sync.state.options import PassOptions
-from tests.dagster_project.admin.serving import button
+from tests.dagster_project.admin.pages import button, poll_until, row_of
 
 MARKUP = "<img src=x onerror=alert(1)>"
-BEYOND_FLOATS = 2**53 + 1
-
-
-def row_of(page, worker_id):
-    return page.locator(f"#grid tr[data-id='{worker_id}']")
-
-
-def poll_until(page, locator, text):
-    """Moves the page's clock from poll to poll, rather than waiting for them."""
-    for _ in range(300):
-        if text in "".join(locator.all_text_contents()):
-            return
-        page.clock.fast_forward(4_000)
-        page.wait_for_timeout(100)
-    expect(locator).to_contain_text(text, timeout=1)
-
-
-def test_signing_in_with_a_token_and_out_again(page, server, token):
-    page.goto(server.url)
-    page.get_by_label("Admin token").fill("wrong")
-    page.keyboard.press("Enter")
-    expect(page.get_by_role("alert")).to_have_text("No admin has that token.")
-    page.get_by_label("Admin token").fill(token)
-    page.keyboard.press("Enter")
-    expect(page.get_by_text("No workers yet")).to_be_visible()
-    expect(page.locator("#daemon")).to_have_text("Daemon running")
-    button(page, "Sign out").click()
-    expect(page.get_by_label("Admin token")).to_be_visible()
-
-
-def test_a_worker_is_created_with_catch_up_then_edited_and_deleted(console, shop):
-    shop.table(keys=[1, 2, BEYOND_FLOATS])
-    page = console()
-    editor = page.locator("#editor")
-    button(page, "New worker").click()
-    editor.get_by_label("Table", exact=True).select_option("Orders")
-    expect(editor.get_by_label("PK column")).to_have_attribute("placeholder", "Detect: Id")
-    editor.get_by_label("PK column").fill("Item")
-    button(editor, "Create worker").click()
-    expect(editor.locator("#pk_column-error")).to_contain_text("Item")
-    expect(editor.get_by_label("PK column")).to_be_focused()
-    editor.get_by_label("PK column").fill("")
-    editor.get_by_label("Interval (sec)").fill("120")
-    button(editor, "Create worker").click()
-
-    expect(page.locator("#run")).to_contain_text("Up to date. Copied 3 rows in 2 passes.")
-    expect(page.locator("#run")).to_contain_text(f"max key {BEYOND_FLOATS}")
-    button(page.locator("#run"), "Close").click()
-    assert shop.copied() == [1, 2, BEYOND_FLOATS]
-    row = row_of(page, 1)
-    expect(row).to_contain_text(re.compile(r"finish: \d{4}-\d\d-\d\d \d\d:\d\d:\d\d\s*duration: \d+s"))
-    expect(row).to_contain_text("as of last run: src: 3, tgt: 3, +0 rows")
-    expect(row).to_contain_text("inserts only")
-    figures = f"inserted=3 src=3 tgt=3 src_max={BEYOND_FLOATS} tgt_max={BEYOND_FLOATS}"
-    expect(page.locator("#log-lines > div").first).to_contain_text(f"dbo.Orders → public.orders {figures}")
-
-    button(row, "Edit").click()
-    expect(editor.get_by_label("Interval (sec)")).to_have_value("120")
-    expect(editor.get_by_label("Table", exact=True)).to_have_value("Orders")
-    expect(editor.get_by_label("Run initial catch-up immediately")).to_be_hidden()
-    editor.get_by_label("Mode").select_option("Mirror")
-    editor.get_by_text("More options").click()
-    editor.get_by_label("From key").fill(str(-BEYOND_FLOATS))
-    editor.get_by_label("Skip columns").fill("[Item]")
-    button(editor, "Save changes").click()
-    expect(row).to_contain_text("mirror")
-    saved = shop.row(1)
-    assert (saved["from_key"], saved["skip_columns"], saved["interval_seconds"]) == (
-        -BEYOND_FLOATS,
-        ["Item"],
-        120,
-    )
-
-    button(row, "Delete").click()
-    expect(page.locator("#question")).to_contain_text("No data changes on either side")
-    page.keyboard.press("Escape")
-    assert shop.row(1)
-    button(row, "Delete").click()
-    button(page, "Delete worker").click()
-    expect(page.get_by_text("No workers yet")).to_be_visible()
-    assert len(shop.copied()) == shop.source.value("SELECT COUNT(*) FROM Orders") == 3
-
-
-def test_an_existing_target_is_suggested_and_its_gaps_are_asked_about(console, shop):
-    shop.table("OrderLines")
-    shop.target.execute("CREATE TABLE order_lines (id bigint PRIMARY KEY, item text)")
-    shop.target.execute("INSERT INTO order_lines VALUES (3, 'product 3')")
-    page = console()
-    editor = page.locator("#editor")
-    button(page, "Add a table").click()
-    expect(editor.get_by_label("Schema", exact=True)).to_have_value("dbo")
-    for database, complaint in (("missing", re.compile("missing")), (shop.source.database, "")):
-        editor.get_by_label("Database", exact=True).select_option("Another database…")
-        page.keyboard.type(database)
-        page.keyboard.press("Tab")
-        expect(editor.locator("#source_database-error")).to_have_text(complaint)
-    editor.get_by_label("Table", exact=True).select_option("OrderLines")
-    expect(editor.locator("#target option:checked")).to_have_text("public.order_lines")
-    editor.get_by_label("Run initial catch-up immediately").uncheck()
-    button(editor, "Create worker").click()
-    expect(editor.locator("#gaps-error")).to_be_visible()
-    editor.get_by_label("Gaps").select_option("fill")
-    button(editor, "Create worker").click()
-    expect(row_of(page, 1)).to_contain_text("never run")
-    assert (shop.row(1)["gaps"], shop.copied("order_lines")) == ("fill", [3])
 
 
 def test_flags_and_the_interval_are_edited_in_place_by_keyboard(console, shop, wait_until):
@@ -152,45 +46,6 @@ def test_a_refresh_never_takes_away_what_someone_is_typing(console, shop):
     expect(interval).to_have_value("123")
 
 
-def test_run_once_shows_the_preview_asks_and_waits_for_a_running_pass(console, shop, databases):
-    worker_id = shop.worker(synced=True, worker_enabled=False)
-    shop.insert([4, 5])
-    page = console()
-    run = page.locator("#run")
-    button(page, "Run once now").click()
-    expect(run).to_contain_text(re.compile(r"Rows to copy2Source5 rowsmax key 5Target3 rowsmax key 3"))
-    button(run, "Cancel").click()
-    assert shop.copied() == [1, 2, 3]
-    button(page, "Run once now").click()
-    with leased(databases.target, worker_id, None):
-        button(run, "Run now").click()
-        expect(run).to_contain_text("Waiting for a pass that is already running")
-    expect(run).to_contain_text("Up to date. Copied 2 rows")
-    expect(row_of(page, worker_id)).to_contain_text("now src: 5, tgt: 5")
-
-
-def test_a_catch_up_that_never_ends_can_be_stopped_and_has_a_limit(console, shop):
-    shop.worker()
-    page = console()
-    run = page.locator("#run")
-    held = []
-    busy = {"status": "ok", "rows_inserted": 1, "rows_updated": 0, "rows_deleted": 0}
-    page.route("**/run-once", lambda route: held.append(route))
-    button(page, "Run once now").click()
-    with page.expect_request("**/run-once"):
-        button(run, "Run now").click()
-    expect(run.get_by_role("progressbar")).to_be_visible()
-    button(run, "Stop").click()
-    held[0].fulfill(json=busy)
-    expect(run).to_contain_text("Stopped. The next pass carries on from here. Copied 1 row in 1 pass.")
-    button(run, "Close").click()
-
-    page.route("**/run-once", lambda route: route.fulfill(json=busy))
-    button(page, "Run once now").click()
-    button(run, "Run now").click()
-    expect(run).to_contain_text("Stopped at the safety limit of 20 passes")
-
-
 def test_a_failing_run_pops_up_and_markup_in_names_and_errors_stays_text(console, shop):
     worker_id = shop.worker(MARKUP, target_table="odd")
     shop.target.execute(
@@ -207,7 +62,7 @@ def test_a_failing_run_pops_up_and_markup_in_names_and_errors_stays_text(console
         expect(place).to_contain_text(MARKUP)
         expect(place).to_contain_text("<b>bold</b>")
 
-    row_of(page, worker_id).get_by_role("link", name="1 row is set aside").click()
+    button(row_of(page, worker_id), "Rows set aside").click()
     detail = page.locator("#detail")
     expect(detail.locator("section", has_text="Every pass tries").locator("tbody tr")).to_contain_text(
         "<b>bold</b>"
@@ -238,6 +93,8 @@ def test_the_delta_line_has_three_forms_and_is_renewed_each_minute(console, shop
     page.get_by_role("button", name="Lagging").click()
     expect(page.locator("#grid tbody th")).to_have_text([str(behind)])
 
+    button(page, "All 3").click()
+
     # Equal counts, but a new row is waiting.
     shop.insert([4], "Ahead")
     page.clock.fast_forward(60_000)
@@ -264,36 +121,6 @@ def test_when_live_figures_fail_the_snapshots_stay_and_only_the_browsers_console
     expect(page.get_by_role("alert")).to_have_count(0)
 
 
-def test_five_hundred_workers_can_be_filtered_sorted_and_paged_and_the_log_keeps_200_lines(
-    console, page, shop
-):
-    shop.rows_without_tables(500)
-    shop.set("last_run_status = 'error', last_error = 'Disk is full'", "id IN (77, 410)")
-    asked = []
-    # Live figures never arrive, and nothing below waits for them.
-    page.route("**/live-stats*", lambda route: asked.append(route.request.url))
-    console()
-    ids = page.locator("#grid tbody th")
-    expect(ids).to_have_count(50)
-    button(page, "Next").click()
-    expect(page.locator("#page-range")).to_have_text("51–100 of 500")
-    assert re.findall(r"(?:ids=|%2C)(\d+)", asked[0]) == [str(number) for number in range(1, 51)]
-    button(page, "Failing 2").click()
-    expect(ids).to_have_text(["77", "410"])
-    button(page, "ID").click()
-    expect(ids).to_have_text(["410", "77"])
-    page.get_by_label("Filter workers").fill("nothing like it")
-    button(page, "Show all workers").click()
-    page.get_by_label("Filter workers").fill("dbo.[TABLE499]")
-    expect(ids).to_have_text(["499"])
-
-    expect(page.locator("#log-lines > div")).to_have_count(0)
-    shop.set("last_run_status = 'ok', last_run_finished_at = now() + id * interval '1 second'", "id <= 250")
-    poll_until(page, page.locator("#log-lines"), "#250 ")
-    expect(page.locator("#log-lines > div")).to_have_count(200)
-    expect(page.locator("#log-lines > div").first).to_contain_text("#51 ")
-
-
 def test_a_pass_links_to_its_run_in_dagster_and_notifications_can_all_be_read(
     console, shop, server, settings, databases
 ):
@@ -303,9 +130,9 @@ def test_a_pass_links_to_its_run_in_dagster_and_notifications_can_all_be_read(
         run_pass(databases, worker_id, PassOptions(run_id=run_id))
     page = console()
     expect(page.get_by_role("link", name="finish:")).to_have_attribute("href", "/dagster/runs/second-run")
-    page.get_by_role("button", name="Notifications 2").click()
+    page.get_by_role("button", name="Notifications 1").click()
     button(page, "Mark all read").click()
-    expect(page.locator(".toast")).to_have_count(0)
+    expect(page.locator("#unread")).to_have_text("Nothing unread")
     page.keyboard.press("Escape")
     page.locator("#grid").get_by_role("link", name="dbo.Orders").click()
     expect(page.locator("#detail tbody a").last).to_have_attribute("href", "/dagster/runs/first-run")
@@ -319,3 +146,35 @@ def test_a_server_that_stops_answering_is_named_and_the_grid_stays(console, shop
     page.get_by_label("Enabled, worker 1").click()
     expect(page.locator(".toast")).to_contain_text("Worker 1 was not changed")
     expect(page.get_by_label("Enabled, worker 1")).to_be_checked()
+
+
+def test_equal_counts_with_a_changed_row_are_not_up_to_date_and_the_grid_says_how_fresh_it_is(console, shop):
+    worker_id = shop.worker(mode="mirror", synced=True)
+    shop.source.execute("UPDATE Orders SET Item = 'new' WHERE Id = 2")
+    shop.set("checked_as_of = now() - interval '2 hours'")
+    row = row_of(console(), worker_id)
+    expect(row).to_contain_text("Δ: 0 (equal counts)")
+    expect(row).to_contain_text("all checked: 2h ago")
+
+
+def test_the_grid_and_the_detail_view_say_when_the_next_pass_is_due(console, shop):
+    shop.rows_without_tables(3)
+    shop.set("last_run_finished_at = now(), interval_seconds = 7200", "id = 1")
+    shop.set("worker_enabled = false", "id = 2")
+    page = console()
+    for worker_id, due in ((1, "in (2h|1h 59m)"), (2, "paused"), (3, "due")):
+        expect(row_of(page, worker_id)).to_contain_text(re.compile(f"next pass: {due}"))
+    page.get_by_role("link", name="dbo.Table1").click()
+    expect(page.locator("#detail")).to_contain_text(re.compile("Next passin (2h|1h 59m)"))
+
+
+def test_the_detail_view_of_a_deleted_worker_says_so(console, shop):
+    worker_id = shop.worker(synced=True)
+    page = console()
+    detail = page.locator("#detail")
+    page.get_by_role("link", name="dbo.Orders").click()
+    expect(detail.get_by_text("Recent passes")).to_be_visible()
+    shop.api.delete(f"/worker/{worker_id}")
+    poll_until(page, detail, f"Worker {worker_id} was deleted")
+    expect(detail.get_by_text("Recent passes")).to_be_hidden()
+    expect(detail.get_by_role("button")).to_have_text(["Close"])

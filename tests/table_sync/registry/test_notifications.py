@@ -21,33 +21,41 @@ def engine(target):
 
 
 def record(engine, errors, table="Orders", **settings):
-    """Adds a worker, and a finished pass for each error; None is a success."""
+    """Adds a worker, and a finished pass for each error. None is an idle pass, and a number one that copies."""
     worker = WorkerSettings(
         source_database="Shop", source_table=table, target_table=table.lower(), pk_column="Id", **settings
     )
     with engine.begin() as connection:
         worker_id = insert_worker(connection, worker).id
         for error in errors:
-            result = PassResult(worker_id=worker_id, status="error" if error else "ok", error=error)
+            outcome = (
+                {"status": "error", "error": error}
+                if isinstance(error, str)
+                else {"status": "ok", "rows_inserted": error or 0}
+            )
+            result = PassResult(worker_id=worker_id, **outcome)
             record_pass(connection, result, datetime.now(UTC), None, in_dagster=False)
 
 
 def kinds(engine, admin="operator"):
-    return [notification.kind for notification in reversed(unread(engine, admin, 100))]
+    return [
+        notification.kind for notification in sorted(unread(engine, admin, 100), key=lambda each: each.id)
+    ]
 
 
 @pytest.mark.parametrize(
     ("errors", "settings", "expected"),
     [
         ([None, None], {}, []),
-        ([None, None], {"notify_on_success": True}, ["ok", "ok"]),
+        ([None, None], {"notify_on_success": True}, []),
+        ([5, None, 7], {"notify_on_success": True}, ["ok"]),
         ([TIMEOUT, TIMEOUT, TIMEOUT, None, None], {}, ["error", "recovered"]),
         ([TIMEOUT, MISSING], {}, ["error", "error"]),
         ([TIMEOUT, None, TIMEOUT], {}, ["error", "recovered", "error"]),
         (["9 rows are set aside. Key 7.", "1,200 rows are set aside. Key 8."], {}, ["error"]),
         (["1 row is set aside. Key 7.", "2 rows are set aside. Key 7."], {}, ["error"]),
         ([TIMEOUT, None], {"notify_on_error": False}, []),
-        ([TIMEOUT, None], {"notify_on_error": False, "notify_on_success": True}, ["ok"]),
+        ([TIMEOUT, 5], {"notify_on_error": False, "notify_on_success": True}, ["ok"]),
     ],
 )
 def test_a_worker_notifies_by_its_flags_and_once_for_one_reason(engine, errors, settings, expected):
@@ -69,9 +77,17 @@ def test_only_the_owner_sees_and_reads_a_notification(engine):
     mark_read(engine, "auditor")
     assert kinds(engine) == ["error", "recovered"]
     mark_read(engine, "operator", [unread(engine, "operator", 1)[0].id])
-    assert kinds(engine) == ["error"]
+    assert kinds(engine) == ["recovered"]
 
 
 def test_every_admin_hears_of_a_worker_without_an_owner(engine):
     record(engine, [TIMEOUT])
     assert kinds(engine, "operator") == kinds(engine, "auditor") == ["error"]
+
+
+def test_a_hundred_successes_fold_into_one_behind_the_error(engine):
+    record(engine, [TIMEOUT], table="Lines")
+    record(engine, [2] * 100, notify_on_success=True)
+    error, success = unread(engine, "operator", 100)
+    assert error.kind == "error"
+    assert success.message.endswith("copied 200 rows in 100 passes.")

@@ -1,0 +1,46 @@
+"""Calls on what the target knows of each database's move: its state, its exclusions and its reports."""
+
+from fastapi import APIRouter, Response
+from pydantic import Field
+
+from dagster_project.admin.backend.models import Body
+from dagster_project.admin.backend.replies import download
+from dagster_project.admin.backend.shared import Backend, new_router
+from table_sync.move.excluding import exclude_tables
+from table_sync.move.reports import list_cutovers, read_cutover, report_html
+from table_sync.move.results import Cutover, CutoverSummary, DatabaseStatus
+from table_sync.move.status import database_statuses
+
+
+class ExclusionRequest(Body):
+    tables: list[str] = Field(min_length=1, max_length=10_000)
+    undo: bool = False
+
+
+def database_routes(backend: Backend) -> APIRouter:
+    router = new_router()
+
+    @router.get("/databases")
+    def statuses() -> list[DatabaseStatus]:
+        """How far each database is, and what blocks its cut-over. Doesn't touch the source."""
+        return database_statuses(backend.databases)
+
+    @router.post("/exclusions", status_code=204)
+    async def exclude(request: ExclusionRequest) -> None:
+        """Records that tables stay behind on purpose, or takes that back."""
+        await backend.ask(lambda: exclude_tables(backend.databases, request.tables, undo=request.undo))
+
+    @router.get("/cutovers")
+    def cutovers() -> list[CutoverSummary]:
+        """The latest cut-overs and rehearsals, newest first."""
+        return list_cutovers(backend.target)
+
+    @router.get("/cutovers/{id}")
+    def cutover(id: int) -> Cutover:
+        return read_cutover(backend.target, id)
+
+    @router.get("/cutovers/{id}/report.html", response_class=Response)
+    def report(id: int) -> Response:
+        return download(report_html(read_cutover(backend.target, id)), f"cutover-{id}.html")
+
+    return router

@@ -1,0 +1,42 @@
+"""Calls that assess a database before anything is written."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Response
+
+from dagster_project.admin.backend import outcomes
+from dagster_project.admin.backend.models import DatabaseRequest
+from dagster_project.admin.backend.operations import Operation, Outcome
+from dagster_project.admin.backend.replies import download
+from dagster_project.admin.backend.shared import Backend, new_router
+from dagster_project.wording import worded
+from table_sync.model.errors import NotFound
+from table_sync.move.assessment.assessing import assess_database
+from table_sync.move.assessment.files import assessment_html
+from table_sync.move.assessment.results import Assessment
+from table_sync.workers.options import WorkerChanges
+
+
+def plan_routes(backend: Backend) -> APIRouter:
+    router = new_router("/operations")
+
+    @router.post("/plan", status_code=202)
+    def start_plan(request: DatabaseRequest, admin: Annotated[str, backend.admin]) -> Operation:
+        def work(_: Operation) -> tuple[object, Outcome]:
+            changes = WorkerChanges(source_server=request.source_server)
+            plan = assess_database(
+                backend.databases, request.source_database, request.source_schema or None, changes
+            )
+            return plan, outcomes.of_plan(plan)
+
+        return backend.operations.start("plan", request, admin, work)
+
+    @router.get("/{id}/plan.html", response_class=Response)
+    def plan_page(id: str) -> Response:
+        """A finished plan as one page, to hand to a team."""
+        plan = backend.operations.get(id).result
+        if not isinstance(plan, Assessment):
+            raise NotFound("That operation is not a finished plan.", "id")
+        return download(assessment_html(plan, worded), "plan.html")
+
+    return router

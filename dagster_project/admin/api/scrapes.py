@@ -1,0 +1,67 @@
+"""Calls on what a scrape found."""
+
+import csv
+import io
+import unicodedata
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+
+from dagster_project.admin.backend.replies import download
+from dagster_project.admin.backend.shared import new_router
+from dagster_project.settings import Settings
+from dagster_project.tasks.queue_file import open_queue
+from dagster_project.tasks.youtube.results import loaded_at, videos_of
+from dagster_project.tasks.youtube.video import Video
+from table_sync.model.errors import NotFound
+from table_sync.model.results import Report
+
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+class Videos(Report):
+    total: int
+    # When they reached Postgres; null while they haven't.
+    loaded_at: str | None
+    videos: list[Video]
+
+
+def scrape_routes(settings: Settings) -> APIRouter:
+    router = new_router("/queue/tasks")
+
+    @router.get("/{id}/videos")
+    def videos(
+        id: int, offset: Annotated[int, Query(ge=0)] = 0, limit: Annotated[int, Query(ge=0, le=5000)] = 50
+    ) -> Videos | None:
+        """Null for any task but a completed scrape."""
+        with open_queue(settings) as queue:
+            found = videos_of(queue.get_task(id))
+            if found is None:
+                return None
+            return Videos(total=len(found), loaded_at=loaded_at(queue, id), videos=found[offset:][:limit])
+
+    @router.get("/{id}/videos.csv", response_class=Response)
+    def videos_csv(id: int) -> Response:
+        with open_queue(settings) as queue:
+            found = videos_of(queue.get_task(id))
+        if found is None:
+            raise NotFound(f"Task {id} is not a completed scrape.", "id")
+        return download(_as_csv(found), f"videos-{id}.csv")
+
+    return router
+
+
+def _as_csv(videos: list[Video]) -> bytes:
+    text = io.StringIO()
+    writer = csv.writer(text, quoting=csv.QUOTE_ALL)
+    writer.writerow(Video.model_fields)
+    writer.writerows(map(_inert, video.model_dump(mode="json").values()) for video in videos)
+    # Without the byte order mark, Excel reads the file in the machine's code page.
+    return text.getvalue().encode("utf-8-sig", errors="replace")
+
+
+def _inert(value: object) -> object:
+    """A spreadsheet runs a cell that begins like a formula, also after blanks or with a full-width sign."""
+    if isinstance(value, str) and unicodedata.normalize("NFKC", value).lstrip().startswith(_FORMULA_STARTS):
+        return f"'{value}"
+    return value

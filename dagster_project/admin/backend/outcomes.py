@@ -1,0 +1,56 @@
+"""What came of each kind of operation, in the few words that its badge has room for."""
+
+from collections.abc import Sequence
+
+from dagster_project.admin.backend.operations import Outcome
+from table_sync.model.results import PassResult
+from table_sync.model.workers import Worker
+from table_sync.move.adding import AddedAll
+from table_sync.move.assessment.results import Assessment
+from table_sync.move.results import Cutover
+from table_sync.schema.constraints import AddedConstraints
+from table_sync.verify.results import Verification
+from table_sync.workers.importing import ImportedWorker
+
+
+def of_plan(plan: Assessment) -> Outcome:
+    return _with_problems("assessed", {"blocking": sum(finding.blocks for finding in plan.findings)})
+
+
+def of_adding(result: AddedAll, workers: Sequence[Worker], *, dry_run: bool) -> Outcome:
+    added = f"{len(result.added)} {'to add' if dry_run else 'added'}"
+    without_worker = {skipped.table for skipped in result.skipped} - {
+        worker.source_name for worker in workers
+    }
+    return _with_problems(added, {"left out": len(without_worker), "hidden": len(result.hidden)})
+
+
+def of_import(workers: Sequence[ImportedWorker]) -> Outcome:
+    return Outcome(text=f"{sum(worker.is_new for worker in workers)} imported", is_good=True)
+
+
+def of_passes(results: Sequence[PassResult]) -> Outcome:
+    failed = sum(result.status == "error" for result in results)
+    return _with_problems(f"{len(results) - failed} ok", {"failed": failed})
+
+
+def of_comparison(results: Sequence[Verification]) -> Outcome:
+    equal = sum(result.equal for result in results)
+    failed = sum(result.error is not None for result in results)
+    return _with_problems(f"{equal} equal", {"unequal": len(results) - equal - failed, "failed": failed})
+
+
+def of_constraints(result: AddedConstraints, *, dry_run: bool) -> Outcome:
+    failed = sum(skipped.failed for skipped in result.skipped)
+    return _with_problems(f"{len(result.statements)} {'to run' if dry_run else 'run'}", {"failed": failed})
+
+
+def of_cutover(cutover: Cutover) -> Outcome:
+    if cutover.outcome == "refused":
+        return Outcome(text="not ready" if cutover.rehearsal else "nothing sealed", is_good=False)
+    return Outcome(text=cutover.outcome, is_good=True)
+
+
+def _with_problems(done: str, problems: dict[str, int]) -> Outcome:
+    found = [f"{count} {what}" for what, count in problems.items() if count]
+    return Outcome(text=", ".join([done, *found]), is_good=not found)

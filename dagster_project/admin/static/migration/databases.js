@@ -1,0 +1,108 @@
+// How far the move of each database is, and whether it is safe to go.
+
+import { post } from "../shared/api.js";
+import { $, badge, empty, facts, h, patch } from "../shared/dom.js";
+import { count, databaseName, roughSpan, time } from "../shared/format.js";
+import { ask } from "../shared/forms.js";
+import { remedyControl } from "../shared/remedies.js";
+import { blockerList } from "./blockers.js";
+import { download } from "./next_steps.js";
+
+const STAGES = { loading: "info", syncing: "info", rehearsed: "good", sealed: "good" };
+
+const list = $("#databases");
+
+export const nameOf = ({ source_server, database }) =>
+  databaseName({ source_server, source_database: database });
+
+export function showDatabases(statuses) {
+  const none = empty("No database is on its way yet", h("p", "Begin with a plan. It writes nothing."));
+  patch(list, statuses.length ? statuses.map(card) : h("div.framed", none));
+}
+
+export function askToExclude(table) {
+  ask({
+    title: "Leave this table behind?",
+    text: [
+      h("strong", table),
+      "It is not copied, and the cut-over goes ahead without it. The report names it.",
+    ],
+    yes: "Leave it behind",
+    work: () => exclude([table], false),
+  });
+}
+
+export function askToInclude(tables) {
+  ask({
+    title: "Take it along after all?",
+    text: [h("strong", tables), "The cut-over then refuses until it has a worker."],
+    yes: "Take it along",
+    work: () => exclude([tables], true),
+  });
+}
+
+async function exclude(tables, undo) {
+  await post("/exclusions", { tables, undo });
+  list.dispatchEvent(new Event("changed"));
+}
+
+function card(status) {
+  const { stage, worker_ids: ids, next_step: next } = status;
+  const share = status.rows ? status.rows_loaded / status.rows : status.tables_loaded / status.tables;
+  return h(
+    "section.framed.database",
+    { "aria-label": nameOf(status) },
+    h(
+      "header",
+      h("h2", nameOf(status), " ", badge(stage === "sealed" ? "cut over" : stage, STAGES[stage])),
+      next && h("span.next", h("span.muted", `${next.goal}: `), remedyControl(next, ids, "small.primary")),
+    ),
+    h(
+      "div.stack",
+      stage === "loading" && h("progress", { value: Math.min(1, share), "aria-label": "Rows loaded" }),
+      h("dl.facts", figures(status)),
+      blockerList(status.blockers, ids),
+      exclusions(status),
+    ),
+  );
+}
+
+function figures(status) {
+  const { stage, last_proof: proof, staleness_seconds: staleness, objects_done: done } = status;
+  const rows = [count(status.rows_loaded), status.rows !== null && [" of ", count(status.rows)]];
+  return facts({
+    "Tables loaded": `${status.tables_loaded} of ${status.tables}`,
+    "Rows loaded": rows,
+    "Time left": stage === "loading" && status.seconds_left !== null && roughSpan(status.seconds_left),
+    "Stalest table":
+      stage !== "sealed" && (staleness === null ? "not checked yet" : `${roughSpan(staleness)} old`),
+    "Rows set aside": h(status.rows_set_aside ? "span.bad-text" : "span", count(status.rows_set_aside)),
+    Schema:
+      done === null
+        ? "not counted yet"
+        : `${done} done, ${status.objects_left} left, ${status.objects_by_hand} by hand`,
+    "Last proof": proof
+      ? h(
+          "span",
+          { title: time(proof.finished_at) },
+          download(
+            `${proof.outcome}, ${roughSpan(status.proof_age_seconds)} ago`,
+            `/cutovers/${proof.id}/report.html`,
+            "name",
+          ),
+        )
+      : "none",
+  });
+}
+
+function exclusions(status) {
+  const undo = (pattern) => () => askToInclude(`${nameOf(status)}.${pattern}`);
+  const items = status.excluded.map((pattern) =>
+    h(
+      "span",
+      h("code", pattern),
+      h("button.small.ghost", { onclick: undo(pattern), "aria-label": `Take ${pattern} along` }, "Undo"),
+    ),
+  );
+  return items.length > 0 && h("div.buttons", h("span.muted", "Left behind on purpose:"), items);
+}

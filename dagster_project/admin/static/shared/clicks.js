@@ -1,0 +1,23 @@
+// One gesture does one thing. The first half of a double click can put another control under the pointer,
+// and a key that is held down another under the focus.
+
+const REPEATABLE = "input, label, textarea, summary, [data-sort], .pager:not(#selection) button";
+
+export function ignoreRepeats() {
+  let first = null;
+  const onClick = (event) => {
+    const control = event.target.closest("label") ?? event.target.closest(REPEATABLE);
+    if (event.detail <= 1) first = control;
+    else if (!control || control !== first) drop(event);
+  };
+  const onKey = (event) => {
+    if (event.repeat && event.key === "Enter" && !event.target.matches("textarea")) drop(event);
+  };
+  document.addEventListener("click", onClick, { capture: true });
+  document.addEventListener("keydown", onKey, { capture: true });
+}
+
+function drop(event) {
+  event.preventDefault();
+  event.stopPropagation();
+}
