@@ -9,15 +9,17 @@ from urllib.parse import urlsplit
 
 from benchmarks.measuring import Measured, Rowferry, fresh_target, private_postgres
 from benchmarks.tables import Table, bench_source, filled_table
+from demo_stack.local import LOOPBACK
 from demo_stack.postgres import Postgres
 from demo_stack.relay import Relay
 from tests.databases import Source
 
 
 def load(source: Source, postgres: Postgres, table: Table, delay: float) -> Measured:
+    address = urlsplit(source.url)
     with (
         fresh_target(postgres) as target,
-        Relay(urlsplit(source.url).port or 1433, delay=delay) as to_source,
+        Relay(address.port or 1433, server_host=address.hostname or LOOPBACK, delay=delay) as to_source,
         Relay(postgres.port, delay=delay) as to_target,
     ):
         table.create_in(target)

@@ -2,7 +2,7 @@
 
     python -m benchmarks.faults [--faults 200] [--seed 1]
 
-The source is a private stand-in, or the loopback server in ROWFERRY_TEST_SOURCE_URL, which is never
+The source is a private stand-in, or the server in ROWFERRY_TEST_SOURCE_URL, which is never
 restarted: its connections are cut instead. Exits with 1 if a row was lost, doubled, changed or left behind.
 """
 

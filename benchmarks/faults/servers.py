@@ -10,7 +10,6 @@ from demo_stack.local import LOOPBACK
 from demo_stack.postgres import Postgres
 from demo_stack.relay import Relay
 from demo_stack.standin.process import StandIn
-from table_sync.model.errors import Refused
 from tests.databases import Source, unique_name
 
 
@@ -38,15 +37,13 @@ def started(folder: Path, source_url: str | None) -> Iterator[Servers]:
             stand_in = stack.enter_context(StandIn(folder / "standin", storage))
             source_url = stand_in.url()
         address = urlsplit(source_url)
-        if address.hostname not in (LOOPBACK, "localhost"):
-            raise Refused(f"The fault run's relay reaches only {LOOPBACK}. Forward the server's port there.")
         # A killed server loses nothing that the kernel holds, so fsync would only cost time.
         postgres = stack.enter_context(Postgres(folder / "target", fsync=False))
         yield Servers(
             stack.enter_context(_new_database(source_url)),
             stand_in,
             postgres,
-            stack.enter_context(Relay(address.port or 1433)),
+            stack.enter_context(Relay(address.port or 1433, server_host=address.hostname or LOOPBACK)),
             stack.enter_context(Relay(postgres.port)),
         )
 

@@ -53,7 +53,9 @@ class Sides:
 
 
 @contextmanager
-def connected(databases: Databases, settings: WorkerSettings, *, waits: bool = True) -> Iterator[tuple[Session, sa.Connection]]:
+def connected(
+    databases: Databases, settings: WorkerSettings, *, waits: bool = True
+) -> Iterator[tuple[Session, sa.Connection]]:
     with (
         databases.source_of(settings.source_server).session(settings.source_database) as session,
         databases.working_connection(waits=waits) as connection,

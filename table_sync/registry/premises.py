@@ -46,6 +46,8 @@ class Premises:
     conversion: Conversion | None = None
     # While adoption is unfinished: the key up to which the target's rows are still to be looked at.
     adopting_up_to: Key | None = None
+    # While the target is without its primary key for a load: the statements that put it back.
+    key_statements: list[str] | None = None
 
 
 def read_premises(connection: sa.Connection, worker_id: int) -> Premises:

@@ -17,6 +17,7 @@ from table_sync.sync.continuity.reseeding import refuse_shrunk_source, refuse_wh
 from table_sync.sync.counting import move_key_sequences
 from table_sync.sync.follow.following import Following
 from table_sync.sync.load.lanes import Load
+from table_sync.sync.load.late_key import build_missing_key
 from table_sync.sync.matching import match_columns
 from table_sync.sync.snapshot.following import Snapshot
 from table_sync.sync.state.options import PassOptions
@@ -39,6 +40,7 @@ class Steps:
     def run(self) -> PassResult:
         with connected(self.databases, self.worker) as (session, connection):
             recorder = open_recorder(self.databases, connection, self.lease)
+            build_missing_key(recorder, self.worker)
             while True:
                 sides, record = match_columns(self.databases, self.worker, session, recorder)
                 try:

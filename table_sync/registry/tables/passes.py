@@ -71,4 +71,5 @@ premises = sa.Table(
     count_column("erased_at_top"),
     sa.Column("conversion", Json),
     sa.Column("adopting_up_to", Json),
+    sa.Column("key_statements", ARRAY(sa.Text)),
 )

@@ -3,7 +3,7 @@
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
@@ -19,6 +19,7 @@ from table_sync.registry.leases import LeaseLost, current_lease, heartbeat
 from table_sync.registry.load_ranges import Claim, ClaimLost
 from table_sync.registry.workers import get_worker
 from table_sync.sync.load.copying import Copier
+from table_sync.sync.load.late_key import key_built_afterwards
 from table_sync.sync.load.parts import lanes_worth_using, split, width_of
 from table_sync.sync.state.recorder import Recorder, open_recorder
 from table_sync.sync.state.tally import OutOfTime, Tally, TooManySetAside
@@ -41,6 +42,14 @@ class Load:
 
     def copy_new_rows(self, ranges: list[KeyRange], ceiling: Key | None, at_start: TargetNow) -> None:
         """`ceiling` is the source's last key when the pass began."""
+        # A pass with a time limit would end before it has gained anything.
+        is_whole_load = (
+            at_start.is_empty and not ranges and ceiling is not None and self.tally.deadline is None
+        )
+        with key_built_afterwards(self.sides, self.recorder) if is_whole_load else nullcontext():
+            self._copy(ranges, ceiling, at_start)
+
+    def _copy(self, ranges: list[KeyRange], ceiling: Key | None, at_start: TargetNow) -> None:
         sides, recorder = self.sides, self.recorder
         with recorder.reading() as connection:
             is_under_way = load_ranges.has_parts(connection, recorder.worker_id)
@@ -144,7 +153,8 @@ def help_load(databases: Databases, worker_id: int) -> int:
         suppress(LeaseLost, TooManySetAside, ColumnsNeeded),
     ):
         load = Load(databases, sides, open_recorder(databases, sides.connection, lease), tally)
-        at_start = replace(look_at(sides.target), is_empty=False)
+        # Without its key the table began empty, and looking for taken keys would scan it for each batch.
+        at_start = replace(look_at(sides.target), is_empty=bool(load.recorder.premises.key_statements))
         load.take_ranges(at_start, threading.Event(), "helper")
     return tally.counts["rows_inserted"]
 

@@ -18,7 +18,9 @@ _ROUND_TRIP_PER_LANE_SECONDS = 0.008
 def lanes_worth_using(connection: sa.Connection, most: int) -> int:
     """One lane keeps two cores busy. On a slow link, further ones work while the others wait."""
     if "round_trip" not in connection.info:
-        connection.info["round_trip"] = min(timeit.repeat(lambda: run_alone(connection, "SELECT 1"), number=1, repeat=2))
+        connection.info["round_trip"] = min(
+            timeit.repeat(lambda: run_alone(connection, "SELECT 1"), number=1, repeat=2)
+        )
     round_trip: float = connection.info["round_trip"]
     busy_lanes = max(1, min(4, (os.cpu_count() or 1) // 2))
     return min(most, busy_lanes + round(round_trip / _ROUND_TRIP_PER_LANE_SECONDS))

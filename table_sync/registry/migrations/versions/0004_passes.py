@@ -16,7 +16,8 @@ CREATE TABLE rowferry.record_premises (
     target_storage text,
     erased_at_top bigint NOT NULL DEFAULT 0,
     conversion jsonb,
-    adopting_up_to jsonb
+    adopting_up_to jsonb,
+    key_statements text[]
 );
 INSERT INTO rowferry.record_premises (worker_id, conversion)
 SELECT id, jsonb_build_object('zone', source_timezone, 'dst', dst, 'strip_nul', strip_nul)
