@@ -33,8 +33,7 @@ def seal_schema(connection: sa.Connection, design: Design, workers: Sequence[Wor
         if isinstance(home, Refused):
             raise home
         homes.append(home)
-    counters = [*_of_columns(homes), *_of_sequences(connection, design, homes)]
-    standings = read_standings(connection, [counter.numbered for counter in counters])
+    counters, standings = _standings(connection, design, homes)
     last_values = _last_values(counters, standings)
     set_last_values(connection, last_values)
     values = {
@@ -44,10 +43,23 @@ def seal_schema(connection: sa.Connection, design: Design, workers: Sequence[Wor
     return list(values.values())
 
 
+def check_sequences(connection: sa.Connection, design: Design, workers: Sequence[Worker]) -> None:
+    """Raises where the seal would find a sequence too short. Changes nothing."""
+    homes = [home for home in read_homes(connection, design, workers).values() if isinstance(home, Home)]
+    _last_values(*_standings(connection, design, homes))
+
+
 def unseal_schema(connection: sa.Connection, worker_ids: Collection[int]) -> None:
     """Sequences stay where they are, since their numbers may be in use."""
     if statements := schema_objects.take_for_undo(connection, worker_ids):
         run_statements(connection, statements)
+
+
+def _standings(
+    connection: sa.Connection, design: Design, homes: Sequence[Home]
+) -> tuple[list[_Counter], list[Standing]]:
+    counters = [*_of_columns(homes), *_of_sequences(connection, design, homes)]
+    return counters, read_standings(connection, [counter.numbered for counter in counters])
 
 
 def _of_columns(homes: Sequence[Home]) -> Iterator[_Counter]:
