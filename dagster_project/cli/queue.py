@@ -25,7 +25,7 @@ TaskId = Annotated[int, typer.Argument(metavar="ID", help="The task's id.")]
 def init(as_json: JsonFlag = False) -> None:
     """Create the queue's file, if it is missing."""
     with _queue() as queue:
-        _report(as_json, {"path": queue.database.path}, f"The queue is ready in {queue.database.path}.")
+        _report(as_json, {"path": queue.database.db_path}, f"The queue is ready in {queue.database.db_path}.")
 
 
 @app.command()
@@ -54,7 +54,7 @@ def add(
         task = queue.get_task(add_task(queue, task_type, _read(params), priority=priority, after=after))
         if not (has_instance(load_settings()) or queue.database.get_stats()["active_workers"]):
             warn(
-                f"Nothing is working on {queue.database.path}. Run `rowferry queue work`, "
+                f"Nothing is working on {queue.database.db_path}. Run `rowferry queue work`, "
                 "or set ROWFERRY_HOME to the folder of the service that should run the task."
             )
     wait = f", to run after {_time(task.run_after_utc)} UTC" if task.run_after_utc else ""
@@ -177,7 +177,7 @@ def stats(as_json: JsonFlag = False) -> None:
         figures = queue.database.get_stats()
     counts = ", ".join(f"{count} {status}" for status, count in figures["status_counts"].items())
     text = f"Tasks: {counts or 'none'}\nActive queue workers: {figures['active_workers']}"
-    _report(as_json, figures, f"{text}\nFile: {queue.database.path}, {figures['db_size_mb']} MB")
+    _report(as_json, figures, f"{text}\nFile: {queue.database.db_path}, {figures['db_size_mb']} MB")
 
 
 @app.command()

@@ -84,5 +84,6 @@ def _passes(
         finally:
             seconds[worker.id] += time.monotonic() - started
 
-    results = {result.worker_id: result for result in pass_each(databases.target, workers, run)}
+    ended = pass_each(databases.target, workers, run, databases.max_passes)
+    results = {result.worker_id: result for result in ended}
     return {worker.id: Pass(worker, results[worker.id], seconds[worker.id]) for worker in workers}

@@ -45,11 +45,16 @@ def run_requests(
 
 def run_for(workers: Sequence[Worker], tags: Mapping[str, str]) -> dg.RunRequest:
     """A run of one worker has its partition, and its table's name."""
-    config = {**QUIET_RUN, "ops": {synced_table.op.name: {"config": {"workers": [worker.id for worker in workers]}}}}
+    config = {
+        **QUIET_RUN,
+        "ops": {synced_table.op.name: {"config": {"workers": [worker.id for worker in workers]}}},
+    }
     if len(workers) > 1:
         return dg.RunRequest(run_config=config, tags=tags)
     [worker] = workers
-    return dg.RunRequest(run_config=config, tags={**tags, TABLE: worker.source_name}, partition_key=str(worker.id))
+    return dg.RunRequest(
+        run_config=config, tags={**tags, TABLE: worker.source_name}, partition_key=str(worker.id)
+    )
 
 
 def _needs_shifts(worker: Worker) -> bool:

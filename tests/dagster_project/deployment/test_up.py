@@ -2,11 +2,15 @@
 
 import os
 import signal
+import sqlite3
 import sys
+import time
+from contextlib import closing
 from datetime import timedelta
 from itertools import pairwise
 from urllib.parse import urlsplit
 
+import httpx
 import psutil
 import pytest
 
@@ -42,6 +46,7 @@ def take_the_target_from_an_env_file(here):
         "ROWFERRY_SOURCE_URL=the environment's wins\n"
     )
     del here.environment["ROWFERRY_TARGET_URL"], here.environment["ROWFERRY_ENV_FILE"]
+    return role
 
 
 @pytest.fixture
@@ -264,3 +269,23 @@ def test_without_postgres_up_works_the_queue_and_waits_quietly_and_migrates_when
         assert up.exit_code() == 0
         assert status_of(2) == "queued"
         assert len(up.output.splitlines()) < 10, up.output
+
+
+def test_after_a_password_change_up_tries_once_a_minute_and_prints_no_traceback(request, postgres, wait_until):
+    with installation_for_module(request, "refused") as here:
+        role = take_the_target_from_an_env_file(here)
+        up = here.up()
+        here.target.execute(f"ALTER ROLE {role} PASSWORD 'another'")
+        here.target.execute("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = %s", [role])
+        began = time.monotonic()
+
+        def skipped_ticks():
+            httpx.get(f"http://127.0.0.1:{here.port}/healthz", timeout=60, trust_env=False)
+            with closing(sqlite3.connect(here.home / "history" / "schedules.db")) as ticks:
+                return len(ticks.execute("SELECT 1 FROM job_ticks WHERE tick_body LIKE '%refused%'").fetchall())
+
+        wait_until(lambda: skipped_ticks() >= 3, 120)
+        logins = postgres.log_file.read_text().count(f'authentication failed for user "{role}"')
+        # The sensor and the console may both ask before either has heard the answer.
+        assert 1 <= logins <= 2 + (time.monotonic() - began) // 60
+        assert not up.has_said("Traceback")

@@ -5,8 +5,8 @@ from urllib.parse import urlsplit
 
 import dagster as dg
 from dagster._core.remote_representation.external_data import RepositorySnap
-from dagster._serdes import serialize_value
 from dagster._core.test_utils import create_run_for_test
+from dagster._serdes import serialize_value
 
 from dagster_project.resources.databases import SourceResource, TargetResource
 from dagster_project.resources.migration_gate import MigrationGate

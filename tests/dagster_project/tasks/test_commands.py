@@ -8,6 +8,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from dagster_project.cli.main import run
+from dagster_project.deployment.instance import write_dagster_yaml
+from dagster_project.settings import load_settings
+from tests.dagster_project.installation import CHECKOUT
 from tests.conftest import Outcome
 from tests.dagster_project.tasks.fixtures import abandon_a_task
 
@@ -29,6 +32,28 @@ def test_init_makes_the_file_in_a_new_home(command, tmp_path, monkeypatch):
     monkeypatch.setenv("ROWFERRY_HOME", str(tmp_path / "new"))
     assert command("init", "--json").json == {"path": str(tmp_path / "new" / "worker_queue.db")}
     assert (tmp_path / "new" / "worker_queue.db").is_file()
+
+
+def test_the_units_env_file_leads_to_the_services_queue(command, tmp_path, monkeypatch):
+    unit, template = ((CHECKOUT / "deploy" / name).read_text() for name in ("rowferry.service", "rowferry.env"))
+    assert "ROWFERRY_HOME" not in unit
+    assert "StateDirectory=rowferry\n" in unit
+    home, env_file = tmp_path / "state", tmp_path / "rowferry.env"
+    env_file.write_text(template.replace("/var/lib/rowferry", str(home)))
+    monkeypatch.delenv("ROWFERRY_HOME")
+    monkeypatch.setenv("ROWFERRY_ENV_FILE", str(env_file))
+
+    added = command("add", "double", "--params", '{"number": 1}')
+    assert f"Nothing is working on {home / 'worker_queue.db'}" in added.err
+    write_dagster_yaml(load_settings())
+    assert command("add", "double", "--params", '{"number": 1}').err == ""
+
+
+def test_the_demos_task_type_is_known_only_where_a_setting_names_it(command, monkeypatch):
+    assert "no task type 'demo_sales_report'" in command("add", "demo_sales_report").err
+    monkeypatch.setenv("ROWFERRY_TASK_TYPES", "nowhere:NOTHING, demo_stack.sales_report:SALES_REPORT")
+    assert command("add", "demo_sales_report").code == 0
+    assert "ROWFERRY_TASK_TYPES (nowhere:NOTHING) didn't load" in command("add", "nothing").err
 
 
 def test_a_type_from_another_package_is_added_run_and_shown(command):
