@@ -21,11 +21,11 @@ from pathlib import Path
 import psutil
 
 from benchmarks.installation import Installation, installation, wait_for
+from dagster_project.runs.purge import MOST_RUNS
 
 FIRST_ROWS = 1000
 MOST_SECONDS_LATE, MOST_CORES, MOST_MEMORY, MOST_HISTORY = 30, 0.5, 1e9, 2e9
-# Runs are kept for a day, and purged every quarter of an hour.
-SECONDS_KEPT = 24.25 * 3600
+DAY, BETWEEN_PURGES = 86400, 900
 
 # Of every pass but a worker's first. One that is overdue at the end counts as if it started at that moment.
 LATENESS = """
@@ -48,7 +48,10 @@ NEVER_RAN = "SELECT FROM rowferry.db_migration_workers WHERE last_run_finished_a
 class Use:
     cores: float
     memory: int
-    history_per_second: float
+    # Growth of the history, each second.
+    runs: float
+    run_bytes: float
+    tick_bytes: float
 
 
 def main() -> None:
@@ -75,7 +78,9 @@ def main() -> None:
         late = [seconds for (seconds,) in here.target.execute(LATENESS)]
         problems = wrong_workers(here, tables)
 
-    history = use.history_per_second * SECONDS_KEPT
+    # Each table also keeps the run of its newest materialization.
+    runs_kept = min(use.runs * DAY, MOST_RUNS) + use.runs * BETWEEN_PURGES + options.workers
+    history = runs_kept * use.run_bytes / use.runs + use.tick_bytes * DAY
     print(
         f"{len(late):,} passes, late by {statistics.median(late):.1f} s in the median, {max(late):.1f} s at most"
     )
@@ -83,8 +88,8 @@ def main() -> None:
         f"rowferry and Dagster: {use.cores:.2f} of {os.cpu_count()} cores, {use.memory / 1e6:.0f} MB at most (PSS)"
     )
     print(
-        f"Dagster's history grew by {use.history_per_second * 3600 / 1e6:.1f} MB an hour. "
-        f"At that rate it levels off at {history / 1e9:.2f} GB, once the purge takes what is a day old."
+        f"Dagster's history grew by {(use.run_bytes + use.tick_bytes) * 3600 / 1e6:.1f} MB an hour. "
+        f"At that rate it levels off at {history / 1e9:.2f} GB, with {runs_kept:,.0f} runs kept."
     )
     limits = {
         "lateness": max(late) <= MOST_SECONDS_LATE,
@@ -98,7 +103,7 @@ def main() -> None:
 
 def watch(here: Installation, up: psutil.Process, tables: list[str], until: float) -> Use:
     choose, added, memory = random.Random(1), Counter[str](), 0
-    began, cpu_before, bytes_before = time.monotonic(), cpu_seconds(up), stored_bytes(here.folder / "up")
+    began, cpu_before, stored_before = time.monotonic(), cpu_seconds(up), stored(here.folder / "up")
     while time.monotonic() < until:
         added[table := choose.choice(tables)] += 1
         here.source.execute(f"INSERT {table} VALUES ({FIRST_ROWS + added[table]}, 1, 'new')")
@@ -106,8 +111,8 @@ def watch(here: Installation, up: psutil.Process, tables: list[str], until: floa
             memory = max(memory, sum(p.memory_full_info().pss for p in [up, *up.children(recursive=True)]))
         time.sleep(1)
     seconds = time.monotonic() - began
-    growth = stored_bytes(here.folder / "up") - bytes_before
-    return Use((cpu_seconds(up) - cpu_before) / seconds, memory, growth / seconds)
+    growth = [after - before for before, after in zip(stored_before, stored(here.folder / "up"), strict=True)]
+    return Use((cpu_seconds(up) - cpu_before) / seconds, memory, *(grown / seconds for grown in growth))
 
 
 def wrong_workers(here: Installation, tables: list[str]) -> list[str]:
@@ -131,16 +136,14 @@ def cpu_seconds(root: psutil.Process) -> float:
     return total
 
 
-def stored_bytes(home: Path) -> int:
-    """Asks SQLite, because part of the data still sits in write-ahead logs of a fixed size."""
-    total = 0
-    for file in home.rglob("*.db"):
-        with closing(sqlite3.connect(file)) as database:
-            [(size,)] = database.execute(
-                "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
-            )
-            total += size
-    return total
+def stored(home: Path) -> tuple[int, int, int]:
+    """The runs, their bytes, and the ticks' bytes. Asks SQLite, because part of it sits in write-ahead logs."""
+
+    def ask(name: str, query: str = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size") -> int:
+        with closing(sqlite3.connect(home / "history" / f"{name}.db")) as database:
+            return database.execute(query).fetchone()[0]
+
+    return ask("runs", "SELECT count(*) FROM runs"), ask("runs") + ask("event_log"), ask("schedules")
 
 
 if __name__ == "__main__":

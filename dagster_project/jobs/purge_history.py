@@ -1,7 +1,6 @@
 """The job that purges old runs and expired scrapes, and its schedule."""
 
 from collections.abc import Collection
-from datetime import UTC, datetime, timedelta
 
 import dagster as dg
 
@@ -9,7 +8,7 @@ from dagster_project.assets.partitions import PARTITIONS_NAME
 from dagster_project.resources.databases import TargetResource
 from dagster_project.resources.task_queue import TaskQueueResource
 from dagster_project.runs.heartbeat import at_work
-from dagster_project.runs.purge import Owner, location_of, purge
+from dagster_project.runs.purge import Owner, cut_offs, location_of, purge
 from dagster_project.runs.tags import OWN_RUN, QUIET_RUN
 from dagster_project.settings import load_settings
 from dagster_project.tasks.queue_file import purge_tasks
@@ -42,14 +41,9 @@ def old_runs_schedule(
     @dg.op(description="Deletes old runs with their logs and files. Failures are kept longer.")
     def purge_old_runs(context: dg.OpExecutionContext) -> None:
         with at_work(context):
-            settings, now = load_settings(), datetime.now(UTC)
-            purged = purge(
-                context.instance,
-                Owner(location_of(context.run), {*job_names, _NAME}, asset_keys),
-                context.instance.get_dynamic_partitions(PARTITIONS_NAME),
-                now - timedelta(hours=settings.keep_runs_hours),
-                now - timedelta(hours=max(settings.keep_failed_runs_hours, settings.keep_runs_hours)),
-            )
+            owner = Owner(location_of(context.run), {*job_names, _NAME}, asset_keys)
+            partitions = context.instance.get_dynamic_partitions(PARTITIONS_NAME)
+            purged = purge(context.instance, owner, partitions, *cut_offs(context.instance, load_settings()))
         context.log.info(f"Purged {purged:,} runs.")
 
     @dg.job(

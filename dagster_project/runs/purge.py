@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Protocol, runtime_checkable
 
@@ -11,9 +11,15 @@ import dagster as dg
 
 from dagster_project.runs.comparisons import CHECK_NAME
 from dagster_project.runs.events import SYNCED_TABLE
-from dagster_project.runs.tags import assets_of, is_tagged_as_own
+from dagster_project.runs.tags import OWN_RUN, assets_of, is_tagged_as_own
+from dagster_project.settings import Settings
+
+# With many workers, or a source that is down, the default hours alone would keep gigabytes.
+MOST_RUNS, MOST_FAILED_RUNS = 8000, 2000
 
 _PAGE = 200
+_NOT_FAILED = [dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.CANCELED]
+_FAILED = [dg.DagsterRunStatus.FAILURE]
 
 
 @runtime_checkable
@@ -46,6 +52,26 @@ def location_of(run: dg.DagsterRun) -> str | None:
     return run.remote_job_origin.location_name if run.remote_job_origin else None
 
 
+def cut_offs(instance: dg.DagsterInstance, settings: Settings) -> tuple[datetime, datetime]:
+    """Before when runs go, and before when failed ones do. Hours that someone has set hold at any number of runs."""
+    now = datetime.now(UTC)
+    before = now - timedelta(hours=settings.keep_runs_hours)
+    failed_before = min(before, now - timedelta(hours=settings.keep_failed_runs_hours))
+    if "keep_runs_hours" not in settings.model_fields_set:
+        before = _keeping_at_most(instance, _NOT_FAILED, MOST_RUNS, before)
+    if "keep_failed_runs_hours" not in settings.model_fields_set:
+        failed_before = _keeping_at_most(instance, _FAILED, MOST_FAILED_RUNS, failed_before)
+    return before, failed_before
+
+
+def _keeping_at_most(
+    instance: dg.DagsterInstance, statuses: list[dg.DagsterRunStatus], most: int, before: datetime
+) -> datetime:
+    newest = instance.get_run_ids(dg.RunsFilter(statuses=statuses, tags=OWN_RUN), limit=most)
+    oldest_kept = instance.get_run_record_by_id(newest[-1]) if len(newest) == most else None
+    return max(before, oldest_kept.update_timestamp) if oldest_kept else before
+
+
 def purge(
     instance: dg.DagsterInstance,
     owner: Owner,
@@ -57,8 +83,8 @@ def purge(
     newest = [*_newest_of_workers(instance, partitions), *_newest_of_assets(instance, owner.asset_keys)]
     kept_runs = {record.run_id for record in newest} | _runs_of_last_comparisons(instance, owner.asset_keys)
     old_runs = (
-        _runs(instance, [dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.CANCELED], before),
-        _runs(instance, [dg.DagsterRunStatus.FAILURE], failed_before),
+        _runs(instance, _NOT_FAILED, before),
+        _runs(instance, _FAILED, failed_before),
     )
     doomed = [
         run.run_id for runs in old_runs for run in runs if run.run_id not in kept_runs and owner.owns(run)

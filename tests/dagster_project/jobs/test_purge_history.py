@@ -3,6 +3,7 @@ import pytest
 from dagster._core.remote_origin import RegisteredCodeLocationOrigin, RemoteJobOrigin, RemoteRepositoryOrigin
 from dagster._core.test_utils import create_run_for_test
 
+from dagster_project.runs import purge
 from dagster_project.runs.events import SYNCED_TABLE
 from dagster_project.runs.purge import Owner
 from dagster_project.runs.tags import OWN_RUN
@@ -54,6 +55,17 @@ def test_old_runs_go_with_their_files_and_failures_are_kept_longer(
 
     monkeypatch.setenv("ROWFERRY_KEEP_FAILED_RUNS_HOURS", "1e-9")
     assert kept_after_purge(project) == kept_for_good
+
+
+def test_by_default_only_the_newest_runs_stay_however_young_the_others_are(project, monkeypatch):
+    monkeypatch.setattr(purge, "MOST_RUNS", 2)
+    monkeypatch.setattr(purge, "MOST_FAILED_RUNS", 1)
+    succeeded = [project.execute("recover").run_id for _ in range(3)]
+    failed = [project.execute().run_id for _ in range(2)]
+    monkeypatch.setenv("ROWFERRY_KEEP_RUNS_HOURS", "24")
+    assert kept_after_purge(project) == {*succeeded, failed[1]}
+    monkeypatch.delenv("ROWFERRY_KEEP_RUNS_HOURS")
+    assert kept_after_purge(project) == {*succeeded[1:], failed[1]}
 
 
 def test_another_code_locations_runs_stay_whatever_its_jobs_are_called(project, monkeypatch):
