@@ -139,7 +139,9 @@ def cpu_seconds(root: psutil.Process) -> float:
 def stored(home: Path) -> tuple[int, int, int]:
     """The runs, their bytes, and the ticks' bytes. Asks SQLite, because part of it sits in write-ahead logs."""
 
-    def ask(name: str, query: str = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size") -> int:
+    def ask(
+        name: str, query: str = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+    ) -> int:
         with closing(sqlite3.connect(home / "history" / f"{name}.db")) as database:
             return database.execute(query).fetchone()[0]
 

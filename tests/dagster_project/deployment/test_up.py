@@ -271,18 +271,24 @@ def test_without_postgres_up_works_the_queue_and_waits_quietly_and_migrates_when
         assert len(up.output.splitlines()) < 10, up.output
 
 
-def test_after_a_password_change_up_tries_once_a_minute_and_prints_no_traceback(request, postgres, wait_until):
+def test_after_a_password_change_up_tries_once_a_minute_and_prints_no_traceback(
+    request, postgres, wait_until
+):
     with installation_for_module(request, "refused") as here:
         role = take_the_target_from_an_env_file(here)
         up = here.up()
         here.target.execute(f"ALTER ROLE {role} PASSWORD 'another'")
-        here.target.execute("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = %s", [role])
+        here.target.execute(
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = %s", [role]
+        )
         began = time.monotonic()
 
         def skipped_ticks():
             httpx.get(f"http://127.0.0.1:{here.port}/healthz", timeout=60, trust_env=False)
             with closing(sqlite3.connect(here.home / "history" / "schedules.db")) as ticks:
-                return len(ticks.execute("SELECT 1 FROM job_ticks WHERE tick_body LIKE '%refused%'").fetchall())
+                return len(
+                    ticks.execute("SELECT 1 FROM job_ticks WHERE tick_body LIKE '%refused%'").fetchall()
+                )
 
         wait_until(lambda: skipped_ticks() >= 3, 120)
         logins = postgres.log_file.read_text().count(f'authentication failed for user "{role}"')

@@ -10,8 +10,8 @@ import pytest
 from dagster_project.cli.main import run
 from dagster_project.deployment.instance import write_dagster_yaml
 from dagster_project.settings import load_settings
-from tests.dagster_project.installation import CHECKOUT
 from tests.conftest import Outcome
+from tests.dagster_project.installation import CHECKOUT
 from tests.dagster_project.tasks.fixtures import abandon_a_task
 
 
@@ -35,7 +35,9 @@ def test_init_makes_the_file_in_a_new_home(command, tmp_path, monkeypatch):
 
 
 def test_the_units_env_file_leads_to_the_services_queue(command, tmp_path, monkeypatch):
-    unit, template = ((CHECKOUT / "deploy" / name).read_text() for name in ("rowferry.service", "rowferry.env"))
+    unit, template = (
+        (CHECKOUT / "deploy" / name).read_text() for name in ("rowferry.service", "rowferry.env")
+    )
     assert "ROWFERRY_HOME" not in unit
     assert "StateDirectory=rowferry\n" in unit
     home, env_file = tmp_path / "state", tmp_path / "rowferry.env"
