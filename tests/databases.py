@@ -100,8 +100,9 @@ class Source:
     def empty(self):
         """Drops every object and schema that a test made."""
         objects = "sys.objects o JOIN sys.schemas s ON s.schema_id = o.schema_id"
+        names = "CAST(s.name AS nvarchar(128)), CAST(o.name AS nvarchar(128))"
         for key, schema, table in self.rows(
-            f"SELECT k.name, s.name, o.name FROM {objects} "
+            f"SELECT CAST(k.name AS nvarchar(128)), {names} FROM {objects} "
             "JOIN sys.foreign_keys k ON k.parent_object_id = o.object_id"
         ):
             self.execute(f"ALTER TABLE {bracketed(schema, table)} DROP CONSTRAINT {bracketed(key)}")
@@ -113,13 +114,13 @@ class Source:
             ("SEQUENCE", "SO"),
         ):
             for schema, name in self.rows(
-                f"SELECT s.name, o.name FROM {objects} "
+                f"SELECT {names} FROM {objects} "
                 f"WHERE o.type = '{code}' AND o.is_ms_shipped = 0 AND s.name <> 'sys' "
                 "AND o.name <> 'sysdatabases' ORDER BY o.object_id DESC"
             ):
                 self.execute(f"DROP {kind} {bracketed(schema, name)}")
         for (schema,) in self.rows(
-            "SELECT name FROM sys.schemas WHERE name NOT LIKE 'db[_]%' "
+            "SELECT CAST(name AS nvarchar(128)) FROM sys.schemas WHERE name NOT LIKE 'db[_]%' "
             "AND name NOT IN ('dbo', 'guest', 'sys', 'information_schema', 'INFORMATION_SCHEMA')"
         ):
             self.execute(f"DROP SCHEMA {bracketed(schema)}")
