@@ -39,12 +39,12 @@ _IGNORED = re.compile(
     "|(connect|connection|login|command)?timeout|connectretry(count|interval)|workstationid|enlist|provider"
     "|connectionlifetime|loadbalancetimeout|charset"
 )
-# The ODBC driver's name for each spelling. It lacks Default, for which rowferry fetches the token itself.
-DEFAULT_AZURE_LOGIN = "ActiveDirectoryDefault"
+# Azure's logins without a password. The drivers know them under other names or not at all, so rowferry gets the token.
+DEFAULT_AZURE_LOGIN, MANAGED_IDENTITY = "ActiveDirectoryDefault", "ActiveDirectoryManagedIdentity"
 _AUTHENTICATIONS = {
     "activedirectorydefault": DEFAULT_AZURE_LOGIN,
-    "activedirectorymanagedidentity": "ActiveDirectoryMsi",
-    "activedirectorymsi": "ActiveDirectoryMsi",
+    "activedirectorymanagedidentity": MANAGED_IDENTITY,
+    "activedirectorymsi": MANAGED_IDENTITY,
 }
 _SWITCHES = ("Encrypt", "TrustServerCertificate", "Trusted_Connection", "MultiSubnetFailover")
 _SWITCH_VALUES = {

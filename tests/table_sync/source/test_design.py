@@ -84,6 +84,7 @@ def test_a_table_comes_with_everything_that_shapes_it(ferry, session_at):
         ("function", "Twice", None),
     ]
     assert "WHERE Deck > 5" in design.views[0].definition
+    assert design.zone == "UTC"
     assert design.collation == "SQL_Latin1_General_CP1_CI_AS"
     assert (design.unreadable, design.hidden) == ([], ())
 
@@ -168,9 +169,10 @@ def test_northwind_is_read_whole(source, session_at):
     assert len(design.routines) == 7
     assert design.table(TableName("dbo", "Orders")).identity == Identity("OrderID", 1, 1, 11077)
     counts = {
-        view.name.table: source.value(f"SELECT COUNT(*) FROM [{view.name.table}]") for view in design.views
+        view.name.table.lower(): source.value(f"SELECT COUNT(*) FROM [{view.name.table}]")
+        for view in design.views
     }
-    assert (counts["Invoices"], counts["Sales Totals by Amount"], counts["Quarterly Orders"]) == (
+    assert (counts["invoices"], counts["sales totals by amount"], counts["quarterly orders"]) == (
         2155,
         66,
         86,

@@ -1,10 +1,18 @@
 """Logging in to old servers, to Azure, and with a wrong password."""
 
+import socket
+import ssl
 import struct
+import threading
+from contextlib import suppress
 from types import SimpleNamespace
 
 import pytest
 
+from demo_stack.local import LOOPBACK
+from demo_stack.standin.tds.certificate import self_signed_context
+from demo_stack.standin.tds.channel import Channel
+from demo_stack.standin.tds.reply import prelogin
 from table_sync.model.connecting import LoginRefused
 from table_sync.model.errors import Refused, Unreachable
 from table_sync.source import logins, server
@@ -44,25 +52,56 @@ def test_a_reset_in_mid_read_is_not_blamed_on_tls():
     assert "TLS" not in str(explained("08S01", "TCP Provider: Error code 0x2746 (10054) (SQLExecDirectW)"))
 
 
-@pytest.mark.parametrize("written", ["Active Directory Managed Identity", "ActiveDirectoryMSI"])
-def test_a_managed_identity_gets_the_name_that_the_driver_knows(written):
-    assert "Authentication=ActiveDirectoryMsi;" in parse_source_url(AZURE + written).connection_string(None)
+def test_a_server_that_speaks_only_tls_1_0_is_told_from_one_that_is_down(session_at):
+    tls = self_signed_context()
+    tls.set_ciphers("DEFAULT:@SECLEVEL=0")
+    with pytest.deprecated_call():
+        tls.minimum_version = tls.maximum_version = ssl.TLSVersion.TLSv1
+
+    def greet():
+        with listener.accept()[0] as client, suppress(OSError):
+            channel = Channel(client)
+            channel.receive()
+            channel.send(prelogin(encrypt=True))
+            channel.start_tls(tls)
+            channel.receive()
+
+    with socket.create_server((LOOPBACK, 0)) as listener:
+        threading.Thread(target=greet, daemon=True).start()
+        url = f"mssql://sa:secret@{LOOPBACK}:{listener.getsockname()[1]}/Shop?TrustServerCertificate=yes"
+        with pytest.raises(Refused, match="encryption is older"):
+            session_at(url).connect()
 
 
 @pytest.mark.parametrize(
-    ("module", "log_in"),
-    [(logins.pyodbc, logins.with_pyodbc), (logins.mssql_python, logins.with_mssql_python)],
+    ("written", "credential"),
+    [
+        ('"Active Directory Default"', "DefaultAzureCredential"),
+        ("Active Directory Managed Identity", "ManagedIdentityCredential"),
+        ("ActiveDirectoryMSI", "ManagedIdentityCredential"),
+    ],
 )
-def test_azures_default_login_reaches_each_driver_as_a_token(monkeypatch, module, log_in):
-    credential = SimpleNamespace(get_token=lambda _scope: SimpleNamespace(token="abc"))
-    monkeypatch.setattr(logins, "_azure_credential", lambda _client: credential)
-    monkeypatch.setattr(module, "connect", lambda text, **options: (text, options["attrs_before"]))
+def test_azures_logins_without_a_password_reach_each_driver_as_a_token(monkeypatch, written, credential):
+    def named(name):
+        def make(**options):
+            token = SimpleNamespace(token=" ".join([name, *options.values()]))
+            return SimpleNamespace(get_token=lambda _scope: token)
 
-    text, attributes = log_in(parse_source_url(AZURE + '"Active Directory Default";User Id=client'), "Shop")
+        return make
 
-    assert attributes == {1256: struct.pack("<I", 6) + b"a\0b\0c\0"}
-    assert "Authentication" not in text
-    assert "UID" not in text
+    for name in ("DefaultAzureCredential", "ManagedIdentityCredential"):
+        monkeypatch.setattr(f"azure.identity.{name}", named(name))
+    monkeypatch.setattr(logins, "_azure_credential", logins._azure_credential.__wrapped__)
+    for module in (logins.pyodbc, logins.mssql_python):
+        monkeypatch.setattr(module, "connect", lambda text, **options: (text, options["attrs_before"]))
+    token = f"{credential} client".encode("utf-16-le")
+
+    for log_in in (logins.with_pyodbc, logins.with_mssql_python):
+        text, attributes = log_in(parse_source_url(f"{AZURE}{written};User Id=client"), "Shop")
+
+        assert attributes == {1256: struct.pack("<I", len(token)) + token}
+        assert "Authentication" not in text
+        assert "UID" not in text
 
 
 class TestOnTheStandIn:
@@ -95,12 +134,21 @@ class TestOnTheStandIn:
         monkeypatch.setenv("ROWFERRY_SOURCE_URL", source.url_with(password="wrong"))
         source.stand_in.forget()
 
-        refusals = [rowferry("add", "Orders", "--create") for _ in range(3)]
+        refusals = [rowferry("add", "Orders", "--create")]
+        at_first = self.logins_seen(source)
+        refusals += [rowferry("add", "Orders", "--create") for _ in range(2)]
 
         assert [refusal.code for refusal in refusals] == [2, 2, 2]
         assert "refused the login" in refusals[-1].err
-        assert self.logins_seen(source) == 1
+        assert self.logins_seen(source) == at_first == 2
         monkeypatch.setenv("ROWFERRY_SOURCE_URL", source.url)
+        added(rowferry, "Orders", "--create")
+
+    def test_a_mistyped_database_is_named_and_holds_up_no_other(self, source, rowferry):
+        refusal = rowferry("add", "Missing.dbo.Orders", "--create")
+
+        assert refusal.code == 2
+        assert "Check the database's name" in refusal.err
         added(rowferry, "Orders", "--create")
 
     def test_messages_name_the_setting_of_a_further_server(self, source):
