@@ -22,7 +22,7 @@ ANY_ADDRESS = ("0.0.0.0", "::", "")
 _WAIT_SECONDS = 12
 # Whoever reads this hasn't signed in, so it names no host and no user.
 _NO_TARGET = "Postgres doesn't answer, or isn't migrated. `rowferry doctor` names the cause."
-_READ_ONLY = "Postgres is read-only, so nothing syncs and nobody can sign in. `rowferry doctor` says more."
+_READ_ONLY = "Postgres is read-only, so nothing syncs and nobody can sign in or out. `rowferry doctor` says more."
 _SESSION_ENDED = "Your session has ended. Sign in again."
 _LINK_SPENT = "That link was used already, or is more than an hour old."
 
@@ -103,6 +103,7 @@ def sign_in_routes(sessions: Sessions) -> APIRouter:
 
     @router.post("/sign-out")
     async def sign_out(request: Request) -> Response:
+        await sessions.require_writable_target()
         await sessions.ask(accounts.end_session, request.cookies.get(_cookie_name(request), ""))
         response = RedirectResponse("/sign-in", 303)
         response.delete_cookie(_cookie_name(request))

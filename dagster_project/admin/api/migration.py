@@ -1,5 +1,6 @@
 """Calls that start the long steps of a migration, and report on them."""
 
+from table_sync.model.servers import server_name
 from typing import Annotated
 
 from fastapi import APIRouter
@@ -43,6 +44,7 @@ class AddAllRequest(DatabaseRequest):
 
 class ImportRequest(Body):
     table: str = "public.db_migration_workers"
+    source_server: str = ""
 
 
 class VerifyRequest(WorkersRequest):
@@ -93,7 +95,7 @@ def adding_routes(backend: Backend) -> APIRouter:
     @router.post("/import", status_code=202)
     def start_import(request: ImportRequest, admin: Annotated[str, backend.admin]) -> Operation:
         def work(_: Operation) -> tuple[object, Outcome]:
-            workers = import_workers(databases, request.table)
+            workers = import_workers(databases, request.table, server_name(request.source_server))
             return workers, outcomes.of_import(workers)
 
         return start("import", request, admin, work)

@@ -6,7 +6,7 @@ import { $, $$ } from "./shared/dom.js";
 import { databaseName, sourceName } from "./shared/format.js";
 import { offerSetting } from "./shared/forms.js";
 import { answerOf, controlOf } from "./shared/remedies.js";
-import { enableWorkers, store } from "./shared/store.js";
+import { enableWorkers, isEnabled, store } from "./shared/store.js";
 import { toast } from "./shared/toasts.js";
 import { openEditor } from "./workers/editor.js";
 import { openRun } from "./workers/run.js";
@@ -15,7 +15,7 @@ const ACTIONS = {
   sync: (remedy, ids) =>
     ids.length === 1
       ? openRun(ids[0], { reviews: Boolean(answerOf(remedy)) })
-      : startOperation("sync", { ids }),
+      : startOperation("sync", { ids: ids.filter(isEnabled) }),
   edit: (_, [id]) => openEditor(store.workers.get(id)),
   rejected: (_, [id]) => goTo(`#worker/${id}`),
   resume: (_, ids) => enableWorkers(ids, true).catch((error) => toast("error", error.message)),

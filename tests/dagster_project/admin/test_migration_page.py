@@ -83,7 +83,7 @@ def test_a_database_goes_from_its_plan_to_the_cut_over_and_the_state_survives_a_
     expect(report).to_contain_text("1 table added")
     button(report, "Close").click()
     expect(tab.database).to_contain_text("Tables loaded0 of 1")
-    expect(page.locator(".steps .badge")).to_have_text(["done"])
+    expect(page.locator(".steps .badge")).to_have_count(0)
 
     tab.start("load", "Run a pass")
     expect(report).to_contain_text("Copied 3 rows")
@@ -200,20 +200,25 @@ def test_a_running_step_shows_its_table_opens_again_outlives_a_lost_link_and_can
     expect(report).to_contain_text("Cancelled.")
 
 
-def test_an_old_worker_table_is_imported_once(migration, shop):
+def test_an_old_worker_table_is_imported_once_and_a_clashing_id_is_replaced(migration, shop):
+    shop.worker("Lines")
     shop.table()
     shop.target.execute("CREATE TABLE orders (id bigint PRIMARY KEY, item text)")
     tab = migration()
     tab.start("import", "Import")
     expect(tab.report.get_by_role("alert")).to_contain_text("db_migration_workers")
     shop.target.execute(
-        "CREATE TABLE db_migration_workers AS SELECT 7 AS id, %s::text AS source_database, "
+        "CREATE TABLE db_migration_workers AS SELECT 1 AS id, %s::text AS source_database, "
         "'dbo' AS source_schema, 'Orders' AS source_table, 'public' AS target_schema, "
         "'orders' AS target_table, 'Id' AS pk_column",
         [shop.source.database],
     )
     tab.start("import", "Import")
     expect(tab.report).to_contain_text("1 worker imported")
-    assert shop.row(7)["worker_enabled"] is False
+    expect(tab.report).to_contain_text("Another worker has its id, 1, so it is now worker 2.")
+    assert shop.row(2)["worker_enabled"] is False
+    tab.start("load", "Run a pass")
+    expect(tab.report).to_contain_text("1 of 1 pass ok.")
+    assert shop.copied() == []
     tab.start("import", "Import")
     expect(tab.report).to_contain_text("Nothing was imported. Imported before: 1.")

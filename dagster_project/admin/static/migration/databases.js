@@ -1,6 +1,6 @@
 // How far the move of each database is, and whether it is safe to go.
 
-import { post } from "../shared/api.js";
+import { post, toJson } from "../shared/api.js";
 import { $, badge, empty, facts, h, patch } from "../shared/dom.js";
 import { count, databaseName, roughSpan, time } from "../shared/format.js";
 import { ask } from "../shared/forms.js";
@@ -14,6 +14,8 @@ const list = $("#databases");
 
 export const nameOf = ({ source_server, database }) =>
   databaseName({ source_server, source_database: database });
+
+export const verdictBadge = (outcome) => badge(outcome, outcome === "refused" ? "bad" : "good");
 
 export function showDatabases(statuses) {
   const none = empty("No database is on its way yet", h("p", "Begin with a plan. It writes nothing."));
@@ -48,6 +50,7 @@ async function exclude(tables, undo) {
 
 function card(status) {
   const { stage, worker_ids: ids, next_step: next } = status;
+  const isListed = status.blockers.some(({ remedies }) => toJson(remedies[0]) === toJson(next));
   const share = status.rows ? status.rows_loaded / status.rows : status.tables_loaded / status.tables;
   return h(
     "section.framed.database",
@@ -55,7 +58,9 @@ function card(status) {
     h(
       "header",
       h("h2", nameOf(status), " ", badge(stage === "sealed" ? "cut over" : stage, STAGES[stage])),
-      next && h("span.next", h("span.muted", `${next.goal}: `), remedyControl(next, ids, "small.primary")),
+      next &&
+        !isListed &&
+        h("span.next", h("span.muted", `${next.goal}: `), remedyControl(next, ids, "small.primary")),
     ),
     h(
       "div.stack",
@@ -81,18 +86,13 @@ function figures(status) {
       done === null
         ? "not counted yet"
         : `${done} done, ${status.objects_left} left, ${status.objects_by_hand} by hand`,
-    "Last proof": proof
-      ? h(
-          "span",
-          { title: time(proof.finished_at) },
-          download(
-            `${proof.outcome}, ${roughSpan(status.proof_age_seconds)} ago`,
-            `/cutovers/${proof.id}/report.html`,
-            "name",
-          ),
-        )
-      : "none",
+    "Last proof": proof ? proofLine(proof, status.proof_age_seconds) : "none",
   });
+}
+
+function proofLine({ id, outcome, finished_at: finished }, age) {
+  const report = download(`${roughSpan(age)} ago`, `/cutovers/${id}/report.html`, "name");
+  return h("span", { title: time(finished) }, verdictBadge(outcome), " ", report);
 }
 
 function exclusions(status) {

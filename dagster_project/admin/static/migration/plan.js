@@ -14,8 +14,14 @@ export function planReport({ tables, objects, findings, load_seconds: seconds })
     h(
       "p.lead",
       { role: "status" },
-      [counted(tables.length, "table"), " with ", counted(rows, "row"), ". "],
-      [objects.length - byHand.length, " of ", counted(objects.length, "object"), " can be carried over."],
+      [counted(tables.length, "table"), " with ", counted(rows, "row"), "."],
+      objects.length > 0 && [
+        " ",
+        objects.length - byHand.length,
+        " of ",
+        counted(objects.length, "object"),
+        " can be carried over.",
+      ],
       ` The first load will take about ${roughSpan(Math.max(1, seconds))}.`,
       " Nothing was written.",
     ),
@@ -39,11 +45,11 @@ export function planReport({ tables, objects, findings, load_seconds: seconds })
       ]),
     ),
     listed(
-      ["About", "What to know"],
+      ["Table", "What to know"],
       findings
         .toSorted((a, b) => b.blocks - a.blocks)
         .map(({ table, message, remedies, blocks }) => [
-          table ? breakable(table) : "The database",
+          table ? breakable(table) : "–",
           h(blocks ? "span.bad-text" : "span", explained(message, remedies)),
         ]),
     ),

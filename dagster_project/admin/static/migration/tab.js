@@ -5,8 +5,8 @@ import { $, badge, empty, h, patch, table } from "../shared/dom.js";
 import { databaseName, route, time } from "../shared/format.js";
 import { clearErrors, fillOptions, onSubmit } from "../shared/forms.js";
 import { databasePicker, schemasOf } from "../shared/pickers.js";
-import { onChange, store } from "../shared/store.js";
-import { nameOf, showDatabases } from "./databases.js";
+import { isEnabled, onChange, store } from "../shared/store.js";
+import { nameOf, showDatabases, verdictBadge } from "./databases.js";
 import { download } from "./next_steps.js";
 import {
   askToCutOver,
@@ -21,14 +21,14 @@ import {
 const isBlockedBy = (status, kind) => status.blockers.some((blocker) => blocker.kind === kind);
 // Whether a step is done for a database.
 const DONE = {
-  "add-all": (status) => !isBlockedBy(status, "no_worker"),
+  // Only a rehearsal proves that no table lacks a worker.
+  "add-all": (status) => status.stage === "rehearsed" && !isBlockedBy(status, "no_worker"),
   load: (status) => status.tables_loaded === status.tables,
   constraints: (status) =>
     status.stage === "rehearsed" || (status.objects_done !== null && !isBlockedBy(status, "schema")),
   rehearse: (status) => status.stage === "rehearsed",
   cutover: (status) => status.stage === "sealed",
 };
-const OUTCOMES = { sealed: "good", ready: "good", refused: "bad" };
 
 const plan = $("#plan");
 const addAll = $("#add-all");
@@ -50,14 +50,14 @@ export function startMigration() {
   onSubmit(plan, () => void startOperation("plan", pickedDatabase(plan)));
   onSubmit(addAll, (button) => void startOperation("add-all", addAllRequest(button.value === "dry-run")));
   onSubmit($("#import"), () => void startOperation("import", { table: $("#import").table.value }));
-  onScope("#load", ({ ids }) => startOperation("sync", { ids: among(ids, false) }));
+  onScope("#load", ({ ids }) => startOperation("sync", { ids: enabledAmong(ids) }));
   onScope("#constraints", ({ ids }, choice) =>
     startOperation("constraints", { ids, dry_run: choice === "dry-run" }),
   );
   onScope("#verify", ({ ids }) => startOperation("verify", { ids }));
   onScope("#rehearse", (request) => startOperation("cutover", { ...request, rehearse: true }));
   onScope("#cutover", (request, choice) => {
-    if (choice === "undo") askToUndoCutover(among(request.ids, true));
+    if (choice === "undo") askToUndoCutover(sealedAmong(request.ids));
     else askToCutOver({ ...request, full: $("#cutover").full.checked });
   });
 }
@@ -111,11 +111,16 @@ function onScope(selector, work) {
   });
 }
 
-function among(ids, isSealed) {
-  const fitting = ids.filter((id) => Boolean(store.workers.get(id).sealed_at) === isSealed);
-  if (fitting.length === 0)
-    throw { message: isSealed ? "None of these is cut over." : "These are cut over." };
-  return fitting;
+function enabledAmong(ids) {
+  const enabled = ids.filter(isEnabled);
+  if (enabled.length === 0) throw { message: "All of these are paused or cut over." };
+  return enabled;
+}
+
+function sealedAmong(ids) {
+  const sealed = ids.filter((id) => store.workers.get(id).sealed_at);
+  if (sealed.length === 0) throw { message: "None of these is cut over." };
+  return sealed;
 }
 
 function showScopes() {
@@ -157,7 +162,7 @@ function showOperations(operations) {
 function showReports(cutovers) {
   const rows = cutovers.map(({ id, rehearsal, outcome, databases, finished_at: finished }) => [
     [
-      h("div.name", rehearsal ? "Rehearsal " : "Cut-over ", badge(outcome, OUTCOMES[outcome])),
+      h("div.name", rehearsal ? "Rehearsal " : "Cut-over ", verdictBadge(outcome)),
       h("div.muted", `${databases.join(", ")} · ${time(finished)}`),
     ],
     [

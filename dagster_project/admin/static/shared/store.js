@@ -26,6 +26,9 @@ let isAsking = false;
 /** The listener gets the workers whose last pass changed. */
 export const onChange = (listener) => listeners.push(listener);
 
+/** Neither paused nor cut over. */
+export const isEnabled = (id) => Boolean(store.workers.get(id)?.next_pass_at);
+
 export async function refreshWorkers() {
   const turn = ++turns;
   const rows = await get("/worker/state");
