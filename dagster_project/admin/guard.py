@@ -99,7 +99,12 @@ class Guard:
 def refuse(request: HTTPConnection, status: int, message: str) -> Response:
     if not _wants_page(request):
         return problem(status, message)
-    return page("refused.html", status, message=message, is_waiting=status == 503 and request.scope.get("method") == "GET")
+    return page(
+        "refused.html",
+        status,
+        message=message,
+        is_waiting=status == 503 and request.scope.get("method") == "GET",
+    )
 
 
 def _ask_to_sign_in(request: HTTPConnection) -> Response:

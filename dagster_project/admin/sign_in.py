@@ -22,7 +22,9 @@ ANY_ADDRESS = ("0.0.0.0", "::", "")
 _WAIT_SECONDS = 12
 # Whoever reads this hasn't signed in, so it names no host and no user.
 _NO_TARGET = "Postgres doesn't answer, or isn't migrated. `rowferry doctor` names the cause."
-_READ_ONLY = "Postgres is read-only, so nothing syncs and nobody can sign in or out. `rowferry doctor` says more."
+_READ_ONLY = (
+    "Postgres is read-only, so nothing syncs and nobody can sign in or out. `rowferry doctor` says more."
+)
 _SESSION_ENDED = "Your session has ended. Sign in again."
 _LINK_SPENT = "That link was used already, or is more than an hour old."
 

@@ -1,6 +1,5 @@
 """Calls that start the long steps of a migration, and report on them."""
 
-from table_sync.model.servers import server_name
 from typing import Annotated
 
 from fastapi import APIRouter
@@ -11,6 +10,7 @@ from dagster_project.admin.backend.models import Body, DatabaseRequest, NameList
 from dagster_project.admin.backend.operations import Operation, Outcome
 from dagster_project.admin.backend.shared import Backend, new_router
 from table_sync.model.progress import OverallProgress
+from table_sync.model.servers import server_name
 from table_sync.model.workers import Dst, Gaps, Mode, Names, Text, Times
 from table_sync.move.adding import add_all
 from table_sync.move.cutover import cut_over, undo_cutover

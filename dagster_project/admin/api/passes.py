@@ -127,7 +127,7 @@ def _pass_all(backend: Backend, workers: list[Worker], operation: Operation) -> 
         meter.finish(worker.source_name)
         return result
 
-    return pass_each(backend.target, workers, one_pass)
+    return pass_each(backend.target, workers, one_pass, backend.databases.max_passes)
 
 
 def _named_worker(backend: Backend, request: MigrationWorkerRunOnceRequest) -> WorkerSettings:

@@ -119,7 +119,7 @@ def test_review_deletes_counts_afresh_and_the_answer_covers_only_that_number(con
     button(page, "Review deletes").click()
     button(run, "Keep the rows").click()
     button(page, "Review deletes").click()
-    expect(button(run, "Delete 1,298 rows")).to_be_visible()
+    expect(run.get_by_role("alert")).to_contain_text("If they should go: Delete 1298 rows")
     shop.source.execute("DELETE FROM Orders WHERE Id BETWEEN 1300 AND 1499")
     button(run, "Delete 1,298 rows").click()
     expect(button(run, "Delete 1,498 rows")).to_be_visible()

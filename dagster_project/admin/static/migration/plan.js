@@ -45,12 +45,11 @@ export function planReport({ tables, objects, findings, load_seconds: seconds })
       ]),
     ),
     listed(
-      ["Table", "What to know"],
+      ["What to know"],
       findings
         .toSorted((a, b) => b.blocks - a.blocks)
         .map(({ table, message, remedies, blocks }) => [
-          table ? breakable(table) : "–",
-          h(blocks ? "span.bad-text" : "span", explained(message, remedies)),
+          [table && h("div.name", table), h(blocks ? "span.bad-text" : "span", explained(message, remedies))],
         ]),
     ),
   ];

@@ -53,9 +53,9 @@ export function nextPass(worker) {
   return h("span", { title: time(worker.next_pass_at) }, seconds > 0 ? `in ${roughSpan(seconds)}` : "due");
 }
 
-export function freshness({ checked_as_of: moment }) {
+export function freshness({ checked_as_of: moment, mode }) {
   if (!moment) return "not yet";
-  const title = `The target has every change from before ${time(moment)}.`;
+  const title = `The target has every ${mode === "append" ? "new row" : "change"} from before ${time(moment)}.`;
   return h("span", { title }, `${roughSpan(secondsBetween(moment))} ago`);
 }
 

@@ -174,14 +174,15 @@ function askToGoOn(run, error) {
     const switches = Object.fromEntries(remedy.switches.map((name) => [name, true]));
     const onclick = () =>
       catchUp(run, { ...switches, full: true, most_deletes: switches.allow_deletes ? (asked ?? 0) : null });
-    const label = asked && switches.allow_deletes ? ["Delete ", counted(asked, "row")] : answerOf(remedy).yes;
+    const label = () =>
+      asked && switches.allow_deletes ? ["Delete ", counted(asked, "row")] : answerOf(remedy).yes;
     return {
-      advice: h("span.remedy", `${remedy.goal}: `, h("strong", label)),
-      button: h("button.danger", { onclick }, h("span", label)),
+      advice: h("span.remedy", `${remedy.goal}: `, h("strong", label())),
+      button: h("button.danger", { onclick }, h("span", label())),
     };
   });
   run.view.show({
-    status: "Nothing more happens to this table until you choose.",
+    status: "This waits until you choose.",
     problem: [message(error.message), answers.map(({ advice }) => advice)],
     buttons: [...answers.map(({ button }) => button), closeButton(asked ? "Keep the rows" : "Cancel")],
   });
