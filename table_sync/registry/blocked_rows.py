@@ -25,7 +25,11 @@ def hold_idle(connection: sa.Connection, worker_ids: Collection[int]) -> set[int
     """
     unsealed = sa.select(workers.c.id).where(workers.c.id.in_(worker_ids), workers.c.sealed_at.is_(None))
     held = set(connection.scalars(unsealed.with_for_update(skip_locked=True)))
-    return held - set(connection.scalars(sa.select(leases.c.worker_id)))
+    return held - leased_workers(connection)
+
+
+def leased_workers(connection: sa.Connection) -> set[int]:
+    return set(connection.scalars(sa.select(leases.c.worker_id)))
 
 
 def mark_waiting(

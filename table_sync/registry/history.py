@@ -35,7 +35,19 @@ def record_pass(
 ) -> notifications.Notification | None:
     """Writes the snapshot, the history row and, when one is due, a notification."""
     worker_id = result.worker_id
-    previous_error = connection.scalar(sa.select(workers.c.last_error).where(workers.c.id == worker_id))
+    # One statement adds the history row, forgets old ones, and reads the error that the snapshot still has.
+    history_row = passes.insert().values(
+        worker_id=worker_id,
+        started_at=started_at,
+        status=result.status,
+        result=result.model_dump(mode="json"),
+        run_id=run_id,
+        in_dagster=in_dagster,
+    )
+    last_error = sa.select(workers.c.last_error).where(workers.c.id == worker_id).scalar_subquery()
+    previous_error = connection.scalar(
+        history_row.add_cte(_old_passes(worker_id).cte()).returning(last_error)
+    )
     snapshot: dict[str, object] = {
         "last_run_status": result.status,
         "last_error": result.error,
@@ -64,17 +76,6 @@ def record_pass(
             "checked_as_of": result.checked_as_of,
         }
     worker = update_worker(connection, worker_id, **snapshot)
-    connection.execute(
-        passes.insert().values(
-            worker_id=worker_id,
-            started_at=started_at,
-            status=result.status,
-            result=result.model_dump(mode="json"),
-            run_id=run_id,
-            in_dagster=in_dagster,
-        )
-    )
-    _forget_old_passes(connection, worker_id)
     return notifications.notify(connection, worker, result, previous_error)
 
 
@@ -121,8 +122,9 @@ def _read(engine: sa.Engine, query: sa.Executable) -> list[PastPass]:
         return [PastPass.model_validate(dict(row)) for row in connection.execute(query).mappings()]
 
 
-def _forget_old_passes(connection: sa.Connection, worker_id: int) -> None:
+def _old_passes(worker_id: int) -> sa.Delete:
+    """Makes room for one more."""
     own = passes.c.worker_id == worker_id
     newest_old = sa.select(passes.c.id).where(own).order_by(passes.c.id.desc())
-    cutoff = newest_old.offset(PASSES_KEPT_PER_WORKER).limit(1).scalar_subquery()
-    connection.execute(passes.delete().where(own, passes.c.id <= cutoff))
+    cutoff = newest_old.offset(PASSES_KEPT_PER_WORKER - 1).limit(1).scalar_subquery()
+    return passes.delete().where(own, passes.c.id <= cutoff)

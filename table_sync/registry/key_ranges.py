@@ -29,7 +29,8 @@ class Watch:
     position: Any = None
     # The witness has missed nothing since then, so it speaks for the ranges that were checked later.
     watched_since: datetime | None = None
-    recovery_fork: str | None = None
+    # Of the source at the last pass. A restore changes it.
+    origin: str | None = None
     # Every change from before then was either written or set aside.
     looked_as_of: datetime | None = None
     seconds_per_row: float | None = None

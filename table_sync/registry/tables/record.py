@@ -26,7 +26,7 @@ records = sa.Table(
     sa.Column("witness", sa.Text),
     sa.Column("position", Json),
     sa.Column("watched_since", Moment),
-    sa.Column("recovery_fork", sa.Text),
+    sa.Column("origin", sa.Text),
     sa.Column("looked_as_of", Moment),
     sa.Column("seconds_per_row", sa.Double),
     sa.Column("wanted_seconds", sa.Double),

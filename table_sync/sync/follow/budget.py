@@ -47,7 +47,19 @@ class Budget:
 
     @property
     def is_overdrawn(self) -> bool:
-        return self.is_binding and self.left_seconds <= 0
+        """Whether the pass began in debt."""
+        return self.is_binding and self.credit_seconds <= 0
+
+    def least_rows(self, when_not_binding: int) -> int:
+        """Any credit is good for one range, so that no kind of check starves the others."""
+        return int(not self.is_overdrawn) if self.is_binding else when_not_binding
+
+    def closing_credit(self, witness_seconds: float) -> float:
+        """No debt grows while it is being paid, or the checks that catch a witness's mistakes would never resume."""
+        left = self.left_seconds - witness_seconds
+        if self.is_overdrawn or not self.is_binding:
+            return max(left, min(0, self.credit_seconds))
+        return left
 
     @contextmanager
     def spending(self) -> Iterator[None]:

@@ -26,6 +26,9 @@ from table_sync.sync.state.options import PassOptions
 from table_sync.sync.state.recorder import Recorder
 from table_sync.sync.state.tally import OutOfTime, Tally
 
+# More blocked rows than this aren't settled again while nothing has changed.
+_FEW_BLOCKED = 1000
+
 
 class Following:
     def __init__(
@@ -107,9 +110,11 @@ class Following:
         if not (set_aside := self._read_set_aside()).count:
             return
         retry(self._mender, set_aside)
-        if self._read_set_aside().blocked:
+        if (set_aside := self._read_set_aside()).blocked:
             related = read_related(self._recorder)
-            settle(self._databases, self._mender, related, takes_paused=not self._is_scheduled)
+            has_news = self._tally.rows_written or self._tally.counts["newly_set_aside"] or set_aside.waiting
+            if has_news or self._checks_all or set_aside.blocked <= _FEW_BLOCKED:
+                settle(self._databases, self._mender, related, takes_paused=not self._is_scheduled)
             note_who_waits(self._sides, self._recorder, related)
         self._patrol.list_unsettled()
 
@@ -141,13 +146,13 @@ class Following:
         watch = self._hearing.watch if self._has_followed or self._is_first_load else self._before
         wanted = rows_in(ranges) * patrol.seconds_per_row
         if patrol.has_rotated and not self._is_first_load:
-            wanted = budget.spent_seconds + patrol.seconds_short
+            wanted = self._hearing.seconds + budget.spent_seconds + patrol.seconds_short
         watch = replace(
             watch,
             looked_as_of=looked_as_of,
             seconds_per_row=patrol.seconds_per_row,
             wanted_seconds=wanted,
-            credit_seconds=budget.left_seconds,
+            credit_seconds=budget.closing_credit(self._hearing.seconds),
             credit_at=self._now,
             settled_by_others=None,
         )

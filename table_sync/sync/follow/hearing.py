@@ -22,6 +22,7 @@ class Hearing:
     keys: pa.Array | None = None
     # A restored source hands out rowversions again, so an equal mark no longer means an equal row.
     has_stale_marks: bool = False
+    seconds: float = 0
 
     def vouches_for(self, each: KeyRange) -> bool:
         """Whether nothing but the named keys has changed in a range."""
@@ -32,32 +33,29 @@ class Hearing:
 
 def hear(sides: Sides, watch: Watch, ranges: list[KeyRange], budget: Budget, now: datetime) -> Hearing:
     plan = sides.plan
-    unwatched = replace(watch, witness=None, position=None, watched_since=None)
-    if not plan.is_mirror:
-        return Hearing(unwatched)
+    has_rowversions, was_restored = (
+        plan.marks is Marks.ROWVERSION,
+        watch.origin not in (None, plan.source.origin),
+    )
+    watch = replace(watch, origin=plan.source.origin)
     key = tuple(pair.source.name for pair in plan.key)
-    subject = Subject(sides.session, plan.source, key, plan.settings.changed_column)
-    witness, has_rowversions = best_witness(subject), plan.marks is Marks.ROWVERSION
-    trusts_counters = has_rowversions or (witness is not None and witness.is_complete)
-    fork = (subject.lineage.recovery_fork if trusts_counters else None) or watch.recovery_fork
-    was_restored = watch.recovery_fork not in (None, fork)
+    witness = (
+        best_witness(Subject(sides.session, plan.source, key, plan.settings.changed_column))
+        if plan.is_mirror
+        else None
+    )
     if witness is None:
-        return Hearing(
-            replace(unwatched, recovery_fork=fork), has_stale_marks=was_restored and has_rowversions
-        )
+        unwatched = replace(watch, witness=None, position=None, watched_since=None)
+        return Hearing(unwatched, has_stale_marks=has_rowversions and was_restored)
     position = watch.position if watch.witness == witness.identity and ranges and not was_restored else None
     if position is not None and witness.scans_the_table and budget.is_overdrawn:
         return Hearing(watch, witness)
-    span = Span(high=ranges[-1].high if ranges else None)
-    with budget.spending():
+    span, asking = Span(high=ranges[-1].high if ranges else None), Budget()
+    with asking.spending():
         testimony = witness.testify(Question(position, sides.reader.selection, span, sides.limits))
-    is_told = testimony.keys is not None and len(testimony.keys) < sides.limits.most_keys_witnessed
-    watch = replace(
-        watch,
-        witness=witness.identity,
-        position=testimony.position,
-        watched_since=watch.watched_since if is_told else now,
-        recovery_fork=fork,
-    )
+    keys = testimony.keys
+    if keys is None or len(keys) >= sides.limits.most_keys_witnessed:
+        keys, watch = None, replace(watch, watched_since=now)
+    watch = replace(watch, witness=witness.identity, position=testimony.position)
     has_stale_marks = has_rowversions and (was_restored or testimony.went_back)
-    return Hearing(watch, witness, testimony.keys if is_told else None, has_stale_marks)
+    return Hearing(watch, witness, keys, has_stale_marks, asking.spent_seconds)

@@ -72,7 +72,7 @@ class Mending:
             read.append(batch[KEY])
             held_back = recorder.parents.waiting(sides, batch)
             with writing(recorder.connection) as cursor:
-                with watching_cascades(cursor, [sides.plan.target.oid] if is_update else []) as cascaded:
+                with watching_cascades(cursor, [sides.plan] if is_update else []) as cascaded:
                     outcome = write(cursor, batch=batch, held_back=held_back)
                 recheck_mirrors(recorder.connection, cascaded)
                 stored = stored_listing(batch, outcome)

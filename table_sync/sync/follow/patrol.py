@@ -53,7 +53,7 @@ class Patrol:
     def rotate(self) -> None:
         mender, limits, budget = self.mender, self.mender.sides.limits, self.budget
         check = Check(mender.sides, mender.recorder, budget)
-        least_rows = 0 if budget.is_binding else limits.rows_checked_every_pass
+        least_rows = budget.least_rows(limits.rows_checked_every_pass)
         due = self._due()
         if self._hashes_rows and not (self.hearing.witness and self.hearing.witness.is_complete):
             affordable = up_to(max(least_rows, budget.left_seconds / self.seconds_per_row), due)
@@ -71,7 +71,7 @@ class Patrol:
         rest = [each for each in self._settled() if each.id not in checked_anyway]
         due = self._rotation.due_for_counting(rest, self._pace)
         sweep = Sweep(check.by_keys, budget, self.seconds_per_row / _KEYS_PER_DIGEST)
-        least_rows = 0 if budget.is_binding else limits.rows_counted_every_pass
+        least_rows = budget.least_rows(limits.rows_counted_every_pass)
         self._mend(
             sweep.over(due, least_rows=least_rows, keep_seconds=max(0, budget.left_seconds) / 2), budget
         )

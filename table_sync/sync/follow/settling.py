@@ -2,6 +2,7 @@
 
 import graphlib
 import logging
+import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -16,13 +17,14 @@ from table_sync.model.workers import Worker
 from table_sync.planning.databases import Databases
 from table_sync.planning.sides import Sides, read_both, usable_plan
 from table_sync.registry import key_ranges, rows_set_aside
-from table_sync.registry.blocked_rows import blocked_workers, hold_idle
+from table_sync.registry.blocked_rows import blocked_workers, hold_idle, leased_workers
 from table_sync.registry.key_ranges import Contents
 from table_sync.registry.premises import Conversion, read_premises
 from table_sync.registry.reading import reading
 from table_sync.sync.follow.mender import Mender
 from table_sync.sync.follow.related import Related, recheck_mirrors, target_of
 from table_sync.sync.state.parents import Parents
+from table_sync.sync.state.recorder import Recorder
 from table_sync.target.cascades import watching_cascades
 from table_sync.target.together.changes import Changes, Written
 from table_sync.target.together.writing import write_together
@@ -30,6 +32,7 @@ from table_sync.target.writer import writing
 
 # How many batches' worth of one table's rows are held in memory.
 _MOST_BATCHES = 8
+_PATIENCE_SECONDS, _GIVING_WAY_SECONDS, _POLL_SECONDS = 5.0, 1.0, 0.1
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +58,7 @@ class _Part:
 
 
 def settle(databases: Databases, mender: Mender, related: Related, *, takes_paused: bool) -> None:
-    """Another worker takes part only while no pass of its own runs. If one does, that pass ends by settling."""
+    """Another worker takes part only while no pass of its own runs."""
     recorder = mender.recorder
     with recorder.reading() as connection:
         tangled = blocked_workers(connection)
@@ -66,13 +69,14 @@ def settle(databases: Databases, mender: Mender, related: Related, *, takes_paus
     workers = _tied_to(recorder.worker_id, able, related)
     if not any(tangled[each.id] for each in workers) and not _form_a_cycle(workers, related):
         return
+    _wait_for_others(recorder, {each.id for each in workers} - {recorder.worker_id})
     found = list(_read_blocked(databases, mender, workers))
     with writing(recorder.connection) as cursor:
         recorder.lease.renew(recorder.connection)
         held = hold_idle(recorder.connection, {each.id for each in workers} - {recorder.worker_id})
         own_or_held = (each for each in found if each.worker_id in {*held, recorder.worker_id})
         parts = list(filter(None, (_part(recorder.connection, each, mender) for each in own_or_held)))
-        with watching_cascades(cursor, [each.changes.plan.target.oid for each in parts]) as cascaded:
+        with watching_cascades(cursor, [each.changes.plan for each in parts]) as cascaded:
             written = write_together(cursor, [each.changes for each in parts], related.foreign_keys)
         own: Counter[str] = Counter()
         for part, done in zip(parts, written, strict=True):
@@ -111,6 +115,19 @@ def _form_a_cycle(workers: Sequence[Worker], related: Related) -> bool:
     except graphlib.CycleError:
         return True
     return False
+
+
+def _wait_for_others(recorder: Recorder, worker_ids: set[int]) -> None:
+    """Passes that always run at the same moment would else keep each other out for ever."""
+    began = time.monotonic()
+    while worker_ids:
+        with recorder.reading() as connection:
+            busy = worker_ids & leased_workers(connection)
+        # Of two that wait for each other, the one with the higher id gives way.
+        patience = _GIVING_WAY_SECONDS if min(busy, default=0) < recorder.worker_id else _PATIENCE_SECONDS
+        if not busy or time.monotonic() - began > patience:
+            return
+        time.sleep(_POLL_SECONDS)
 
 
 def _read_blocked(databases: Databases, mender: Mender, workers: Sequence[Worker]) -> Iterator[_Blocked]:

@@ -62,7 +62,8 @@ def hold(cursor: Cursor, changes: Changes, number: int) -> Coming:
     coming = Coming(plan, f"pg_temp.rowferry_coming_{number}")
     every = [column.name for column in plan.target.columns]
     cursor.execute(
-        f"CREATE TEMPORARY TABLE {coming.name} ON COMMIT DROP AS SELECT 0 AS {PLACE}, '' AS {KIND}, {listed(every, 't')} "
+        f"CREATE TEMPORARY TABLE {coming.name} ON COMMIT DROP AS "
+        f"SELECT 0 AS {PLACE}, '' AS {KIND}, {listed(every, 't')} "
         f"FROM {coming.table} t WITH NO DATA; CREATE INDEX ON {coming.name} ({listed(plan.target_key)})".encode()
     )
     into = f"INSERT INTO {coming.name} ({PLACE}, {KIND}, {listed(every)})"

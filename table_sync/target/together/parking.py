@@ -30,14 +30,16 @@ def unique_columns(cursor: Cursor, coming: Coming) -> list[Sequence[str]]:
 
 
 def ways_to_park(coming: Coming, names: Sequence[str]) -> Iterator[str]:
-    """Statements of which any one that Postgres accepts frees the old values."""
+    """Statements that each return whether the spare values are ones that no row is about to get."""
     plan = coming.plan
     columns = [pair.target for pair in plan.pairs if pair.target.name in names and pair not in plan.key]
     for column in columns:
+        name = quote(column.name)
         for spare in _spare_values(coming, column):
             yield (
-                f"UPDATE {coming.table} t SET {quote(column.name)} = {spare} FROM {coming.name} x "
-                f"WHERE {_is_moving(coming, names)}"
+                f"WITH parked AS (UPDATE {coming.table} t SET {name} = {spare} FROM {coming.name} x "
+                f"WHERE {_is_moving(coming, names)} RETURNING t.{name}) "
+                f"SELECT NOT EXISTS (SELECT FROM parked JOIN {coming.name} USING ({name}))"
             )
 
 
@@ -71,7 +73,7 @@ def _spare_values(coming: Coming, column: TargetColumn) -> Iterator[str]:
             yield f"decode({noise}, 'hex')"
         case Family.TEXT:
             yield from (f"left({noise}, 8) || t.{name}", f"left({noise}, greatest(1, length(t.{name})))")
+            # With only the first character changed, a value keeps its length and most patterns.
             yield from (
-                f"chr(96 + {step}) || substr(t.{name}, 2)",
-                f"chr(32 + {step}) || substr(t.{name}, 2)",
+                f"chr({start} + {step}) || substr(t.{name}, 2)" for start in (ord("`"), ord("/"), 0xFF)
             )

@@ -92,12 +92,12 @@ def _parking(cursor: Cursor, coming: Coming) -> Iterator[str]:
 def _is_accepted(cursor: Cursor, statement: str) -> bool:
     try:
         with cursor.connection.transaction(force_rollback=True):
-            cursor.execute(statement.encode())
+            [(is_spare,)] = cursor.execute(statement.encode())
     except psycopg.Error as error:
         if not is_about_a_row(error):
             raise
         return False
-    return True
+    return bool(is_spare)
 
 
 def _give_up_some(cursor: Cursor, tables: Tables, error: Exception) -> bool:

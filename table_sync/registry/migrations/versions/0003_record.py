@@ -13,7 +13,7 @@ def upgrade() -> None:
             ADD COLUMN witness text,
             ADD COLUMN position jsonb,
             ADD COLUMN watched_since timestamptz,
-            ADD COLUMN recovery_fork text,
+            ADD COLUMN origin text,
             ADD COLUMN looked_as_of timestamptz,
             ADD COLUMN seconds_per_row double precision,
             ADD COLUMN wanted_seconds double precision,

@@ -10,8 +10,8 @@ import pyarrow as pa
 from table_sync.model.columns import SourceTable
 from table_sync.model.keys import Span
 from table_sync.model.limits import Limits
-from table_sync.source.lineage import Lineage, read_lineage
 from table_sync.source.queries import Selection
+from table_sync.source.replicas import is_read_only
 from table_sync.source.server import Session
 
 
@@ -25,8 +25,8 @@ class Subject:
     changed_column: str | None
 
     @cached_property
-    def lineage(self) -> Lineage:
-        return read_lineage(self.session)
+    def is_read_only(self) -> bool:
+        return is_read_only(self.session)
 
 
 @dataclass(frozen=True)

@@ -80,7 +80,8 @@ class Mirrors:
 
     def assert_equal(self, *tables, columns="*"):
         for table in tables or self.ids:
-            assert (found := self.differences(table, columns)) == ([], []), (table, found)
+            found = self.differences(table, columns)
+            assert found == ([], []), (table, found)
 
     def statements(self):
         sent_by = self.source.stand_in.statements

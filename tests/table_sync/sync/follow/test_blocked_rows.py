@@ -1,11 +1,13 @@
 """Rows that block each other arrive with every constraint in place, and a child that came early only waits."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from table_sync.model.results import PassResult
 from table_sync.scheduling.ordering import pass_each
+from table_sync.sync.follow import following, settling
 from tests.table_sync.sync.follow.mirrors import SCHEDULED, written
 
 
@@ -72,7 +74,10 @@ def test_a_swap_with_no_spare_value_keeps_the_targets_own_columns_and_never_casc
 
 @pytest.fixture
 def departments(mirrors):
-    constraints = "ALTER TABLE dept ADD FOREIGN KEY (boss) REFERENCES emp; ALTER TABLE emp ADD FOREIGN KEY (dept) REFERENCES dept"
+    constraints = (
+        "ALTER TABLE dept ADD FOREIGN KEY (boss) REFERENCES emp;"
+        "ALTER TABLE emp ADD FOREIGN KEY (dept) REFERENCES dept"
+    )
     rows = "INSERT dept VALUES (9, 9); INSERT emp VALUES (9, 9)"
     create(mirrors, {"dept": "boss int", "emp": "dept int NOT NULL"}, constraints, rows)
     return mirrors
@@ -95,6 +100,21 @@ def test_scheduled_passes_do_so_too_and_notify_nobody(departments):
     departments.source.execute("DELETE dept WHERE id = 1; DELETE emp WHERE id = 1")
     one_at_a_time(departments, "emp", "dept")
     assert departments.target.rows("TABLE rowferry.notifications") == []
+
+
+def test_passes_that_run_at_the_same_moment_settle_their_rows_too(departments, monkeypatch):
+    departments.source.execute("INSERT dept VALUES (1, 1); INSERT emp VALUES (1, 1)")
+    both_blocked = threading.Barrier(2, timeout=60)
+
+    def settle_in_step(*arguments, **options):
+        both_blocked.wait()
+        settling.settle(*arguments, **options)
+
+    monkeypatch.setattr(following, "settle", settle_in_step)
+    monkeypatch.setattr(settling, "_PATIENCE_SECONDS", 60)
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda table: departments.sync(table, **SCHEDULED), ["dept", "emp"]))
+    departments.assert_equal()
 
 
 def test_an_orphan_does_not_hold_up_the_rows_that_can_be_settled(departments):
@@ -154,7 +174,10 @@ def test_a_child_waits_for_its_parents_next_pass_and_only_then_fails(shop):
 
 
 def test_children_that_an_update_cascades_into_end_as_the_source_has_them(mirrors):
-    constraints = "ALTER TABLE p ADD UNIQUE (code); ALTER TABLE c ADD FOREIGN KEY (code) REFERENCES p (code) ON UPDATE CASCADE"
+    constraints = (
+        "ALTER TABLE p ADD UNIQUE (code);"
+        "ALTER TABLE c ADD FOREIGN KEY (code) REFERENCES p (code) ON UPDATE CASCADE"
+    )
     rows = "INSERT p VALUES (1, 10), (2, 20); INSERT c VALUES (1, 10), (2, 20)"
     create(mirrors, {"p": "code int NOT NULL", "c": "code int"}, constraints, rows)
     mirrors.source.execute("UPDATE p SET code = 30 - code; UPDATE c SET code = 30 - code")

@@ -79,6 +79,21 @@ def test_a_scheduled_pass_in_debt_hashes_nothing_and_still_copies_new_rows(stand
     mirrors.assert_equal()
 
 
+def test_a_witness_and_counts_that_cost_the_whole_budget_do_not_starve_the_rotation(mirrors):
+    mirrors.source.execute("CREATE TABLE t (id int PRIMARY KEY, v int, updated datetime)")
+    mirrors.source.execute(f"INSERT t (id) SELECT n FROM {numbers(30)}; CREATE INDEX by_date ON t (updated)")
+    mirrors.check_only(10)
+    mirrors.add("t")
+    mirrors.source.execute("UPDATE t SET v = 1 WHERE id = 1")
+    for _ in range(3):
+        mirrors.target.execute("UPDATE rowferry.delivery_records SET credit_seconds = 1e-9")
+        mirrors.sync("t", **SCHEDULED)
+        debt = mirrors.target.value("SELECT credit_seconds FROM rowferry.delivery_records")
+        mirrors.sync("t", **SCHEDULED)
+        assert debt <= mirrors.target.value("SELECT credit_seconds FROM rowferry.delivery_records") < 0
+    mirrors.assert_equal()
+
+
 def test_workers_of_one_server_divide_its_budget(fifty):
     fifty.source.execute("CREATE TABLE u (id int PRIMARY KEY); INSERT u VALUES (1)")
     fifty.add("u")

@@ -95,6 +95,8 @@ def test_tracked_deletes_cost_the_same_statements_however_many_ranges_they_touch
 @pytest.mark.parametrize("lie", ["expired", "truncated", "restored", "switched off", "replica"])
 def test_change_tracking_that_lost_its_list_is_not_believed(tracked, lie):
     source = tracked.source
+    source.execute("UPDATE t SET v = 1 WHERE id = 4")
+    tracked.sync("t")
     source.execute("UPDATE t SET v = 1 WHERE id = 2; DELETE t WHERE id = 30")
     match lie:
         case "expired":
@@ -108,9 +110,9 @@ def test_change_tracking_that_lost_its_list_is_not_believed(tracked, lie):
             source.execute("ALTER TABLE t DISABLE CHANGE_TRACKING; ALTER TABLE t ENABLE CHANGE_TRACKING")
         case "replica":
             source.stand_in.play_replica(source.database)
-    loaded_at = tracked.worker("t").checked_as_of
+    complete_at = tracked.worker("t").checked_as_of
     result = tracked.sync("t")
-    assert (result.checked_as_of, result.up_to_date) == (loaded_at, False)
+    assert (result.checked_as_of, result.up_to_date) == (complete_at, False)
     go_round(tracked)
 
 
@@ -285,7 +287,8 @@ def test_the_statements_that_are_printed_switch_change_tracking_on(stand_in_sour
         assert (finding().witness, finding("code").statements) == ("rowversion", ())
         assert "no index" in finding().description
         for remaining in (3, 2, 1):
-            assert len(statements := finding().statements) == remaining
+            statements = finding().statements
+            assert len(statements) == remaining
             source.execute(statements[0])
         assert (finding().witness, finding().statements) == ("change_tracking", ())
 
