@@ -9,7 +9,8 @@ from table_sync.target.connection import Cursor
 
 _ROWS_UPDATED = """
 WITH RECURSIVE acting AS (
-    SELECT conrelid, confrelid, confkey FROM pg_constraint WHERE confupdtype IN ('c', 'n', 'd') AND conrelid <> confrelid
+    SELECT conrelid, confrelid, confkey FROM pg_constraint
+    WHERE confupdtype IN ('c', 'n', 'd') AND conrelid <> confrelid
 ), reached (oid) AS (
     SELECT conrelid FROM acting JOIN pg_attribute ON attrelid = confrelid AND attnum = ANY(confkey)
     JOIN unnest(CAST(%s AS oid[]), CAST(%s AS text[])) AS changing (oid, name) ON oid = confrelid AND name = attname

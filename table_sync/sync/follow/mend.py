@@ -50,7 +50,9 @@ class Mending:
         plan = self._sides.plan
         if plan.is_mirror or self._options.repair:
             return plan.pairs
-        return tuple(pair for pair in plan.pairs if pair.source.name in finding.range.unfilled_columns)
+        unfilled = finding.range.unfilled_columns
+        # The part of a time may have no column yet. Reading its rows shows whether it needs one.
+        return tuple(p for p in plan.pairs if p.source.name in unfilled) or (plan.key if unfilled else ())
 
     def _changed(self, finding: Finding) -> pa.Array:
         if self._options.repair or finding.range.unfilled_columns:

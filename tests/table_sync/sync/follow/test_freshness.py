@@ -2,6 +2,7 @@
 
 import pytest
 
+from table_sync.registry import history
 from tests.table_sync.moving import numbers
 from tests.table_sync.sync.follow.mirrors import written
 
@@ -47,6 +48,13 @@ def test_a_failed_pass_keeps_the_last_freshness_and_is_not_up_to_date(twenty):
     twenty.target.execute("ALTER TABLE t RENAME TO elsewhere")
     twenty.attempt("t")
     assert (twenty.worker("t").up_to_date, twenty.worker("t").checked_as_of) == (False, complete_at)
+
+
+def test_the_history_keeps_only_the_newest_passes(twenty, monkeypatch):
+    monkeypatch.setattr(history, "PASSES_KEPT_PER_WORKER", 2)
+    for _ in range(2):
+        twenty.sync("t")
+    assert twenty.target.rows("SELECT id FROM rowferry.passes ORDER BY id") == [(2,), (3,)]
 
 
 def test_a_target_with_erased_rows_is_not_up_to_date_and_not_behind(twenty):
