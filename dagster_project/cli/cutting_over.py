@@ -88,18 +88,25 @@ def _show(result: "Cutover", as_json: bool) -> None:
     if as_json:
         print_json([_with_cause(table, result) for table in result.tables])
     else:
-        for table in result.tables:
-            if table.rows_compared or table.equal or table.samples:
-                say(_line(table, result))
-    for name in result.excluded:
-        warn(f"Excluded: {name}")
-    for note in result.left_by_hand:
-        warn(
-            f"Left to do by hand: {note.kind.replace('_', ' ')} {note.name}. {worded(note.reason, note.remedies)}"
-        )
-    warn(_summary(result))
+        _show_tables(result)
+    if result.blockers or not as_json:
+        warn(_summary(result))
     for blocker in result.blockers:
         warn(f"  {worded(blocker.message, blocker.remedies)}")
+
+
+def _show_tables(result: "Cutover") -> None:
+    for table in result.tables:
+        if table.rows_compared or table.equal or table.samples:
+            say(_line(table, result))
+    for name in result.excluded:
+        say(f"Excluded: {name}")
+    by_reason: dict[str, list[str]] = {}
+    for note in result.left_by_hand:
+        names = by_reason.setdefault(worded(note.reason, note.remedies), [])
+        names.append(f"{note.kind.replace('_', ' ')} {note.name}")
+    for reason, names in by_reason.items():
+        say("\n  ".join([f"Not carried over. {reason}", *names]))
 
 
 def _with_cause(table: "TableResult", result: "Cutover") -> "TableResult":

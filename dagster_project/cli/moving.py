@@ -5,10 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dagster_project.cli.arguments import DryRunFlag, migrated_databases
-from dagster_project.cli.cutting_over import cutover as cutover
 from dagster_project.cli.output import JsonFlag, print_json, say, warn
 from dagster_project.cli.progress import progress_bar
-from dagster_project.cli.verifying import verify as verify
 from dagster_project.cli.worker_options import AdoptFlag, CreateFlag, with_worker_options
 from dagster_project.cli.workers import describe
 from dagster_project.wording import worded

@@ -15,7 +15,8 @@ from table_sync.model.names import match_name
 from table_sync.model.progress import Meter, OnProgress
 from table_sync.model.remedies import Remedy
 from table_sync.model.results import Report
-from table_sync.model.workers import Worker, WorkerSettings
+from table_sync.model.workers import Mode, Worker, WorkerSettings
+from table_sync.move.creating import NewTables
 from table_sync.move.results import Note
 from table_sync.move.scope import Coverage, Place
 from table_sync.planning.databases import Databases
@@ -93,12 +94,11 @@ def add_all(
                 if each.table not in excluded
             ],
         )
+        setup = Setup(databases, session, connection, adopt=adopt)
         placing = Placing(connection, names, create, changes.target_schema)
-        adding = _Adding(
-            Setup(databases, session, connection, adopt=adopt), placing, result, Meter(on_progress)
-        )
-        tables = [table for table in chosen if table.name not in excluded]
-        prepared = adding.prepare(coverage, tables, shared, changes, create)
+        new_tables = NewTables(setup, workers) if create else None
+        adding = _Adding(setup, placing, new_tables, changes.mode, result, Meter(on_progress))
+        prepared = adding.prepare(coverage, [table for table in chosen if table.name not in excluded], shared)
         if dry_run:
             adding.note(prepared, [each.settings for each in prepared])
         else:
@@ -126,16 +126,14 @@ def chosen_tables(design: Design, schema: str | None) -> list[SourceTable]:
 class _Adding:
     setup: Setup
     placing: Placing
+    # None where no table is to be created.
+    new_tables: NewTables | None
+    mode: Mode | None
     result: AddedAll
     meter: Meter
 
     def prepare(
-        self,
-        coverage: Coverage,
-        tables: Sequence[SourceTable],
-        shared: WorkerSettings,
-        changes: WorkerChanges,
-        create: bool,
+        self, coverage: Coverage, tables: Sequence[SourceTable], shared: WorkerSettings
     ) -> list[Prepared]:
         by_target: dict[str, Prepared] = {}
         self.meter.start("Checking", {coverage.place.name_of(table.name): 1 for table in tables})
@@ -144,8 +142,7 @@ class _Adding:
             with self._skipping(settings):
                 if worker := coverage.worker_of(table.name):
                     raise Refused(f"Worker {worker.id} already copies it.")
-                placed = self.placing.place(settings, table, changes.mode)
-                prepared = self.setup.prepare(placed, table, create=create, keeps_name=False)
+                prepared = self._prepared(settings, table)
                 target = prepared.settings.target_name
                 if (first := by_target.setdefault(target, prepared)) is not prepared:
                     raise Refused(
@@ -158,15 +155,10 @@ class _Adding:
         self.meter.start("Adding", {each.settings.source_name: 1 for each in prepared})
         for start in range(0, len(prepared), _TABLES_PER_TRANSACTION):
             group = prepared[start : start + _TABLES_PER_TRANSACTION]
-            try:
-                self._write_together(group)
-            except Unreachable:
-                raise
-            except RowferryError:
-                for each in group:
-                    with self._skipping(each.settings):
-                        self._write_together([each])
+            created = self._create_together([each for each in group if each.statements])
             for each in group:
+                if not (created and each.statements):
+                    self._write_alone(each)
                 self.meter.finish(each.settings.source_name)
 
     def note(self, prepared: Sequence[Prepared], added: Sequence[WorkerSettings]) -> None:
@@ -174,10 +166,34 @@ class _Adding:
         statements = [*self.result.statements, *(text for each in prepared for text in each.statements)]
         self.result.statements[:] = dict.fromkeys(statements)
 
-    def _write_together(self, group: Sequence[Prepared]) -> None:
-        with self.setup.connection.begin():
-            workers = [self.setup.write(each) for each in group]
-        self.note(group, workers)
+    def _prepared(self, settings: WorkerSettings, table: SourceTable) -> Prepared:
+        new = self.new_tables and self.new_tables.prepare(
+            self.placing.as_new(settings, table, self.mode), table
+        )
+        return new or self.setup.prepare(
+            self.placing.place(settings, table, self.mode),
+            table,
+            create=self.new_tables is not None,
+            keeps_name=False,
+        )
+
+    def _create_together(self, group: Sequence[Prepared]) -> bool:
+        """False if one of them can't be made. Taking them one by one then tells which."""
+        if not (group and self.new_tables):
+            return False
+        try:
+            self.note(group, self.new_tables.write(group))
+        except Unreachable:
+            raise
+        except RowferryError:
+            return False
+        return True
+
+    def _write_alone(self, prepared: Prepared) -> None:
+        with self._skipping(prepared.settings):
+            with self.setup.connection.begin():
+                worker = self.setup.write(prepared)
+            self.note([prepared], [worker])
 
     @contextmanager
     def _skipping(self, settings: WorkerSettings) -> Iterator[None]:

@@ -11,7 +11,7 @@ from table_sync.model.remedies import by_action
 from table_sync.model.schema_objects import in_state
 from table_sync.model.workers import Worker, WorkerSettings
 from table_sync.move.levelling import Leveller, unequal
-from table_sync.move.reports import last_sequences, store_cutover
+from table_sync.move.reports import last_sequences, store_cutover, stored_already
 from table_sync.move.results import Blocker, Cutover, TableResult
 from table_sync.move.scope import places_of
 from table_sync.move.sources import Sources
@@ -52,8 +52,10 @@ def cut_over(
         raise
     except RowferryError as error:
         run.failures.append(Blocker(kind="failed", message=str(error), remedies=error.remedies))
+    result = run.result()
     with databases.target.begin() as connection:
-        return store_cutover(connection, run.result())
+        # The seal may have been committed, and only the answer lost.
+        return stored_already(connection, result) or store_cutover(connection, result)
 
 
 def undo_cutover(databases: Databases, worker_ids: Sequence[int]) -> list[Worker]:
@@ -95,8 +97,8 @@ class _Run:
         self._sources.read()
         with self._databases.target.connect() as connection:
             proofs = read_proofs(connection, [check.worker.id for check in self._checks])
+        self._sources.describe(self._checks)
         for check in self._checks:
-            check.has_computed_columns = self._sources.has_computed_columns(check.worker)
             check.proof = proofs.get(check.worker.id) if check.worker.sealed_at or not full else None
         sealed = [check for check in self._checks if check.worker.sealed_at]
         self._leveller.look_at_sealed(sealed)
@@ -109,7 +111,7 @@ class _Run:
             self._complete_schema()
             self._meter.start("Reading the source's schema")
             self._sources.read()
-            self._checker.look_again(self._open, "Taking a last look")
+            self._checker.look_again(self._open, is_last=True)
         self._judge(self._open)
 
     def rehearse(self) -> None:
@@ -122,6 +124,7 @@ class _Run:
         self._leveller.find_lasting_differences(self._open)
         self._judge(self._open)
         self._time_a_dry_run()
+        self._sources.check_sequences()
 
     def seal(self) -> Cutover:
         self._meter.start("Sealing")
@@ -167,9 +170,11 @@ class _Run:
         started = time.monotonic()
         ready = [check for check in self._open if self._results[check.worker.id].equal]
         self._sources.read()
+        self._sources.describe(ready)
         self._leveller.catch_up(ready)
+        self._complete_schema()
         self._sources.read()
-        self._checker.look_again(ready)
+        self._checker.look_again(ready, is_last=True)
         self._downtime = round(time.monotonic() - started, 1)
 
     def _judge(self, checks: Sequence[Check]) -> None:

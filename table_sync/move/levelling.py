@@ -27,7 +27,7 @@ class Leveller:
         self.checker.read_sources(checks)
         # A large table whose source has changed is not worth a checksum before its pass.
         self.checker.read_targets([each for each in checks if each.changed is None or len(each.ranges) == 1])
-        self.pass_and_compare(unequal(checks))
+        self.pass_and_compare([each for each in checks if not each.is_equal or self._has_work_left(each)])
 
     def finish_off(self, checks: Sequence[Check]) -> None:
         """For a source that should stand still. Each table ends equal, written to, or with its differences named."""
@@ -82,6 +82,13 @@ class Leveller:
             self.checker.read_sources([each for each in checks if not each.is_source_read])
             self.checker.read_targets([each for each in checks if each.target is None])
 
+    def _has_work_left(self, check: Check) -> bool:
+        """A load that was cut off after its last row may still have to build the key."""
+        worker, plan = check.worker, check.plan
+        lacks_key = worker.target_created and plan and plan.key and not plan.target.is_unique(plan.target_key)
+        is_unfinished = worker.last_run_status != "ok" or worker.catching_up
+        return worker.id not in self.passes and bool(lacks_key or is_unfinished)
+
     def _pass(self, checks: Sequence[Check], *, is_full: bool) -> None:
         keys = {each.worker.id: None if is_full else each.changed for each in checks}
 
@@ -113,4 +120,4 @@ def unequal(checks: Sequence[Check]) -> list[Check]:
 
 
 def _behind(checks: Sequence[Check]) -> list[Check]:
-    return [each for each in unequal(checks) if not (each.is_source_written or each.is_target_written)]
+    return [each for each in unequal(checks) if not each.is_source_written]

@@ -39,6 +39,15 @@ def stored_cutover(connection: sa.Connection, cutover_id: int) -> Cutover:
     return Cutover.model_validate(result)
 
 
+def stored_already(connection: sa.Connection, run: Cutover) -> Cutover | None:
+    own = (
+        each
+        for each in summaries(connection)
+        if (each.started_at, each.databases) == (run.started_at, run.databases)
+    )
+    return next((stored_cutover(connection, each.id) for each in own), None)
+
+
 def last_sequences(connection: sa.Connection, repeat: Cutover) -> list[SequenceValue]:
     """A repeat sets no sequence, so its report gives the values of the cut-over that did."""
     for each in summaries(connection):

@@ -1,6 +1,6 @@
 """The source databases that workers copy from, and what in them no worker brings over."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -104,8 +104,8 @@ class Coverage:
                 yield Blocker(kind="hidden", table=about, message=hidden.message, remedies=hidden.remedies)
 
     @cached_property
-    def _without_worker(self) -> list[TableName]:
-        return self.inventory.without({source_table(worker) for worker in self.workers})
+    def _without_worker(self) -> Collection[TableName]:
+        return dict.fromkeys(self.inventory.without({source_table(worker) for worker in self.workers}))
 
     def _is_excluded(self, name: TableName) -> bool:
         return any(each.covers(name) for each in self.exclusions)

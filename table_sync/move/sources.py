@@ -1,6 +1,6 @@
 """The databases of one cut-over: what their catalogues say, and what becomes of their schemas."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import sqlalchemy as sa
 
@@ -15,9 +15,10 @@ from table_sync.registry.exclusions import read_exclusions
 from table_sync.registry.moves import write_inventory
 from table_sync.registry.schema_objects import list_objects
 from table_sync.schema.completion import complete_schema
-from table_sync.schema.sealing import seal_schema
+from table_sync.schema.sealing import check_sequences, seal_schema
 from table_sync.source.catalog import server_version
 from table_sync.target.catalog import read_role
+from table_sync.verify.checking import Check
 
 
 class Sources:
@@ -45,11 +46,16 @@ class Sources:
                 if not self._open_in(place):
                     self._objects[place] = list_objects(connection, *place)
 
-    def has_computed_columns(self, worker: Worker) -> bool:
-        [design] = (design for place, design in self._designs.items() if place.holds(worker))
-        name = folded(source_table(worker))
-        tables = (table for table in design.tables if table.computed and folded(table.name) == name)
-        return any(not column.is_persisted for table in tables for column in table.computed)
+    def describe(self, checks: Sequence[Check]) -> None:
+        """Tells each check what the catalogue says of its source table."""
+        for place, design in self._designs.items():
+            tables = {each.name: each.table for each in design.tables} | {
+                each.name: each.table for each in design.views
+            }
+            computing = {folded(t.name) for t in design.tables if any(not c.is_persisted for c in t.computed)}
+            for check in (check for check in checks if place.holds(check.worker)):
+                name = source_table(check.worker)
+                check.source, check.has_computed_columns = tables.get(name), folded(name) in computing
 
     def complete_schema(self, on_step: Callable[[str], None]) -> bool:
         """Returns whether that changed the target."""
@@ -60,6 +66,12 @@ class Sources:
                 self._objects[place] = outcome.objects
                 self.statements += outcome.statements
         return len(self.statements) > before
+
+    def check_sequences(self) -> None:
+        """Raises where the seal would."""
+        with self._databases.target.begin() as connection:
+            for place, design in self._designs.items():
+                check_sequences(connection, design, self._open_in(place))
 
     def seal(self, connection: sa.Connection) -> list[SequenceValue]:
         return [

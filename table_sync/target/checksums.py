@@ -16,7 +16,7 @@ from table_sync.model.checksums import Checksum
 from table_sync.model.columns import Family
 from table_sync.model.pairs import Pair
 from table_sync.model.plan import Plan
-from table_sync.target.connection import Cursor, cursor
+from table_sync.target.connection import cursor, run_alone
 from table_sync.target.ddl import literal, qualified, quote
 from table_sync.target.key_sql import ADDRESS, key_sql
 from table_sync.target.keys import Integers, integers
@@ -98,14 +98,7 @@ def held_rows(connection: sa.Connection, plan: Plan, hashes: Integers) -> list[t
 
 
 def _scan(connection: sa.Connection, statement: str) -> list[tuple[Any, ...]]:
-    with connection.begin(), cursor(connection) as opened:
-        return _last_result(opened.execute(f"{_WHOLE_TABLE}; {statement}".encode()))
-
-
-def _last_result(opened: Cursor) -> list[tuple[Any, ...]]:
-    while opened.nextset():
-        pass
-    return opened.fetchall()
+    return run_alone(connection, f"{_WHOLE_TABLE}; {statement}")
 
 
 @contextmanager

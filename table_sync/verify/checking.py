@@ -8,15 +8,19 @@ from functools import partial
 import pyarrow as pa
 import sqlalchemy as sa
 
+from table_sync.model.columns import SourceTable, TableName
 from table_sync.model.errors import RowferryError
 from table_sync.model.plan import Plan
 from table_sync.model.progress import Meter
 from table_sync.model.proofs import Proof, ProvedRange
 from table_sync.model.workers import Worker
 from table_sync.planning.databases import Databases
+from table_sync.planning.pairing import make_plan
 from table_sync.planning.sides import Sides
 from table_sync.registry.proofs import write_proofs
+from table_sync.registry.reading import reading
 from table_sync.source.server import Session
+from table_sync.target.catalog import read_tables
 from table_sync.target.checksums import TableState, read_stamp, read_state
 from table_sync.verify.proving import Proved, Prover
 from table_sync.verify.reading import comparing_sides, fingerprints_of, with_sure_marks
@@ -32,6 +36,8 @@ class Check:
     """What is known of one table."""
 
     worker: Worker
+    # As the catalogue of its whole database has it.
+    source: SourceTable | None = None
     has_computed_columns: bool = False
     # The stored one, until the source has been read.
     proof: Proof | None = None
@@ -78,19 +84,33 @@ class Checker:
     def plan(self, checks: Sequence[Check]) -> None:
         """The source has to be read again where a column or a setting has changed."""
 
-        def plan_one(check: Check, session: Session, connection: sa.Connection) -> None:
-            plan = comparing_sides(self.databases, check.worker, session, connection).plan
+        def take(check: Check, plan: Plan) -> None:
             check.plan = with_sure_marks(plan, has_computed_columns=check.has_computed_columns)
             signature = self._signature(check.plan)
             check.is_source_read &= check.signature == signature
             check.signature = signature
-            self.meter.finish(check.worker.source_name)
 
+        def look_up(check: Check, session: Session, connection: sa.Connection) -> None:
+            take(check, comparing_sides(self.databases, check.worker, session, connection).plan)
+
+        with self.databases.target.connect() as connection, reading(connection):
+            targets = read_tables(connection, [_target_name(check.worker) for check in checks])
+        spelled_otherwise = []
         for check in checks:
             check.error = None
-        self._start("Reading the columns", checks)
-        tasks = [Task(check.worker, partial(plan_one, check), check.fail) for check in checks]
-        run_side_by_side(self.databases, tasks, self.meter)
+            try:
+                if check.source and (target := targets.get(_target_name(check.worker))):
+                    take(
+                        check,
+                        make_plan(
+                            check.worker, check.source, target, self.databases.source_timezone
+                        ).for_comparing(),
+                    )
+                else:
+                    spelled_otherwise.append(Task(check.worker, partial(look_up, check), check.fail))
+            except RowferryError as error:
+                check.fail(error)
+        run_side_by_side(self.databases, spelled_otherwise, self.meter)
 
     def read_sources(self, checks: Sequence[Check]) -> None:
         checks = [check for check in checks if check.error is None]
@@ -120,13 +140,18 @@ class Checker:
 
         self._in_parts("Reading the target", checks, read, is_split=False)
 
-    def look_again(self, checks: Sequence[Check], step: str = "Looking for writes") -> None:
-        """Notes on which side each table was written to since that side was read."""
+    def look_again(self, checks: Sequence[Check], *, is_last: bool = False) -> None:
+        """Notes which sources were written to since they were read. The last look does so for targets too."""
 
         def look(check: Check, sides: Sides, place: int, ranges: Sequence[ProvedRange]) -> None:
             if place == 0 and not sides.plan.is_snapshot:
                 sides.reader.refuse_null_keys()
-            if place == 0 and check.target and read_stamp(sides.connection, sides.plan) != check.target.stamp:
+            if (
+                is_last
+                and place == 0
+                and check.target
+                and read_stamp(sides.connection, sides.plan) != check.target.stamp
+            ):
                 # A rewritten table has a new stamp too, so only the values can tell.
                 now = read_state(sides.connection, sides.plan)
                 check.is_target_written = now.checksum != check.target.checksum
@@ -136,7 +161,7 @@ class Checker:
                 check.is_source_written = True
             self.meter.add(check.worker.source_name, sum(each.checksum.rows for each in ranges))
 
-        self._in_parts(step, checks, look)
+        self._in_parts("Taking a last look" if is_last else "Looking for writes", checks, look)
 
     def _in_parts(
         self,
@@ -190,6 +215,10 @@ class Checker:
 
 def proofs_of(checks: Sequence[Check]) -> dict[int, Proof]:
     return {check.worker.id: check.proof for check in checks if check.proof}
+
+
+def _target_name(worker: Worker) -> TableName:
+    return TableName(worker.target_schema, worker.target_table)
 
 
 def _take_in(check: Check, parts: Sequence[Proved]) -> None:

@@ -1,8 +1,12 @@
 """After a cut-over, the tables are the application's."""
 
 import pytest
+import sqlalchemy as sa
 
+from table_sync.model.errors import Unreachable
 from table_sync.move.cutover import cut_over
+from table_sync.sync.passes import run_pass
+from tests.limits import use_limits
 from tests.table_sync.moving import done, ids, load, sync
 
 
@@ -128,8 +132,50 @@ def test_a_sequence_that_ends_too_early_holds_up_the_cut_over(source, target, ro
     target.execute("CREATE TABLE t (id serial PRIMARY KEY); ALTER TABLE t ALTER id TYPE bigint")
     done(rowferry("add", "T"))
 
+    assert "ALTER SEQUENCE" in rowferry("cutover", "T", "--rehearse").err
     [result] = rowferry("cutover", "T", "--json").json
 
     target.execute(result["error"].partition("run: ")[2])
     done(rowferry("cutover", "T"))
     assert target.value("INSERT INTO t DEFAULT VALUES RETURNING id") == 3_000_000_001
+
+
+def test_a_seal_whose_answer_is_lost_is_reported_as_sealed(source, target, databases, rowferry):
+    source.execute("CREATE TABLE T (id int PRIMARY KEY)")
+    load(rowferry, "T")
+
+    def lose_the_answer(connection):
+        connection.connection.driver_connection.commit()
+        raise Unreachable("The connection was lost.")
+
+    def on_progress(progress):
+        if progress.step == "Sealing":
+            sa.event.listen(databases.target, "commit", lose_the_answer, once=True)
+
+    result = cut_over(databases, [1], on_progress)
+
+    assert (result.outcome, result.blockers) == ("sealed", [])
+    assert target.value("SELECT count(*) FROM rowferry.cutovers") == 1
+
+
+def test_a_load_that_was_killed_after_its_last_row_gets_its_key_before_the_seal(
+    source, target, databases, rowferry, monkeypatch
+):
+    use_limits(monkeypatch, load_range_rows=2)
+    source.execute(
+        "CREATE TABLE T (id uniqueidentifier PRIMARY KEY); INSERT T VALUES (NEWID()), (NEWID()), (NEWID())"
+    )
+    done(rowferry("add-all", source.database, "--create"))
+    keys = "SELECT count(*) FROM pg_constraint WHERE conrelid = 't'::regclass AND contype = 'p'"
+
+    def kill(progress):
+        if progress.rows == 3:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        run_pass(databases, 1, on_progress=kill)
+    assert (len(ids(target, "t")), target.value(keys)) == (3, 0)
+
+    done(rowferry("cutover", "--all"))
+
+    assert target.value(keys) == 1

@@ -3,6 +3,7 @@
 import pytest
 
 from table_sync.move.cutover import cut_over
+from tests.logins import login_with
 from tests.table_sync.moving import done, found, ids, load
 
 SEALED = "SELECT target_table FROM rowferry.db_migration_workers WHERE sealed_at IS NOT NULL ORDER BY 1"
@@ -135,3 +136,54 @@ def test_a_table_of_1024_columns_is_compared(source, target, rowferry):
     assert found(rowferry, "T") == {"different": [2]}
     target.execute("UPDATE t SET c1022 = 2 WHERE id = 2")
     done(rowferry("cutover", "T"))
+
+
+def test_a_login_that_sees_only_one_schema_is_told_so_and_cannot_cut_over(
+    stand_in_source, target, rowferry, monkeypatch
+):
+    stand_in_source.execute("CREATE SCHEMA Sales")
+    stand_in_source.execute("CREATE TABLE A (id int PRIMARY KEY); CREATE TABLE Sales.B (id int PRIMARY KEY)")
+    with login_with(stand_in_source, "GRANT SELECT ON SCHEMA::dbo TO {}") as url:
+        monkeypatch.setenv("ROWFERRY_SOURCE_URL", url)
+
+        added = done(rowferry("add-all", stand_in_source.database, "--create"))
+        refusal = rowferry("cutover", "--all")
+
+    assert "The cut-over will refuse" in added.err
+    assert refusal.code == 1
+    assert "in the schema Sales" in refusal.err
+    assert target.rows(SEALED) == []
+
+
+def test_a_seventh_digit_and_an_offset_are_compared(source, target, rowferry):
+    source.execute("CREATE TABLE T (id int PRIMARY KEY, at datetimeoffset(7))")
+    source.execute("INSERT T VALUES (1, '2020-01-01 12:00:00 +00:00')")
+    load(rowferry, "T")
+    source.execute("UPDATE T SET at = '2020-01-01 14:00:00.0000001 +02:00'")
+    assert found(rowferry, "T") == {"different": [1]}
+
+    done(rowferry("cutover", "T"))
+
+    assert target.rows("SELECT at_offset, at_ns FROM t") == [(120, 100)]
+    target.execute("UPDATE t SET at_offset = 60")
+    assert found(rowferry, "T") == {"different": [1]}
+
+
+def test_two_servers_with_the_same_names_are_told_apart(source, target, rowferry, monkeypatch):
+    source.execute(
+        "CREATE TABLE A (id int PRIMARY KEY); INSERT A VALUES (1); CREATE TABLE B (id int PRIMARY KEY)"
+    )
+    monkeypatch.setenv("ROWFERRY_SOURCE_URL_ERP", source.url)
+    done(rowferry("add-all", source.database, "--create", "--exclude", "B"))
+    done(rowferry("add-all", source.database, "--create", "--source", "erp", "--target-schema", "erp"))
+    done(rowferry("remove", f"erp:{source.database}.dbo.B"))
+
+    refusal = rowferry("cutover", "--all")
+
+    assert refusal.err.lower().count("has no worker") == 1
+    assert f"erp:{source.database}.dbo.b has no worker".lower() in refusal.err.lower()
+    done(rowferry("exclude", "erp:B"))
+    done(rowferry("cutover", "--all"))
+    assert (ids(target, "public.a"), ids(target, "erp.a")) == ([1], [1])
+    statuses = done(rowferry("status", "--json")).json
+    assert [(each["source_server"], each["tables_sealed"]) for each in statuses] == [("", 1), ("erp", 1)]

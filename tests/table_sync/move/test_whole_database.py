@@ -150,3 +150,67 @@ def test_add_constraints_carries_over_indexes_and_foreign_keys_and_lists_the_res
     left_out = sorted(" ".join(each["reason"].split()[:3]) for each in report["skipped"])
     assert left_out == ["No worker copies", "The column hidden"]
     assert rowferry("add-constraints", "--all", "--json").json["statements"] == []
+
+
+def test_add_all_records_exclusions_and_a_dry_run_does_not(source, rowferry):
+    source.execute("CREATE SCHEMA Audit")
+    for table in ("Kept", "Tmp1", "[tmp 2]", "Audit.Log"):
+        source.execute(f"CREATE TABLE {table} (id int PRIMARY KEY)")
+    command = ["add-all", source.database, "--create", "--json"]
+    patterns = ["--exclude", "dbo.TMP*", "--exclude", f"[{source.database}].[audit].*", "--exclude", "Tmp%"]
+    done(rowferry(*command, *patterns, "--dry-run"))
+    assert len(done(rowferry(*command, "--dry-run")).json["added"]) == 4
+
+    added = done(rowferry(*command, *patterns))
+
+    assert (list(routes(added.json)), len(added.json["excluded"])) == (["dbo.kept"], 3)
+    assert "Tmp% covers no table" in added.err
+    assert done(rowferry(*command)).json["added"] == []
+    assert "by the pattern dbo.TMP*" in rowferry("exclude", "Tmp1", "--undo").err
+    assert "Worker 1 copies" in rowferry("exclude", "Kept").err
+    assert "has no table" in rowferry("exclude", "Kepd").err
+    done(rowferry("cutover", "--all"))
+
+
+def test_add_all_skips_a_table_that_holds_other_data_until_it_is_adopted(source, target, rowferry):
+    source.execute("CREATE TABLE T (id int PRIMARY KEY, v varchar(9)); INSERT T VALUES (1, 'theirs')")
+    target.execute("CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (1, 'mine')")
+    command = ["add-all", source.database, "--create", "--mode", "mirror", "--json"]
+
+    assert "--adopt" in reasons(rowferry(*command).json)["dbo.t"]
+    assert target.rows("TABLE t") == [(1, "mine")]
+
+    done(rowferry(*command, "--adopt"))
+    done(rowferry("sync", "--all"))
+    assert target.rows("TABLE t") == [(1, "theirs")]
+
+
+def test_add_all_passes_the_choices_for_text_names_and_times_on(source, target, rowferry):
+    source.execute("CREATE TABLE OrderLines (LineId int PRIMARY KEY, Note nvarchar(9))")
+    options = ["--text", "exact", "--names", "keep", "--times", "cut"]
+
+    [worker] = done(rowferry("add-all", source.database, "--create", *options, "--json")).json["added"]
+
+    assert worker["times"] == "cut"
+    assert target.rows(COLUMNS)[1][:3] == ('"OrderLines"', "Note", "character varying(9)")
+
+
+def test_one_table_that_cannot_be_created_holds_up_no_other(source, target, rowferry):
+    for table in "ABC":
+        source.execute(f"CREATE TABLE {table} (id int PRIMARY KEY)")
+    target.execute("CREATE VIEW b AS SELECT 1")
+
+    report = done(rowferry("add-all", source.database, "--create", "--json")).json
+
+    assert (sorted(routes(report)), list(reasons(report))) == (["dbo.a", "dbo.c"], ["dbo.b"])
+
+
+def test_a_column_that_is_added_before_the_first_pass_is_followed(source, target, rowferry):
+    source.execute("CREATE TABLE T (id int PRIMARY KEY)")
+    done(rowferry("add-all", source.database, "--create"))
+    source.execute("ALTER TABLE T ADD v int")
+    source.execute("INSERT T VALUES (1, 2)")
+
+    done(rowferry("sync", "--all"))
+
+    assert target.rows("TABLE t") == [(1, 2)]
