@@ -36,7 +36,7 @@ def plan(
 
     [database] = split_name(database, 1) if database.startswith(("[", '"')) else [database]
     [schema] = split_name(schema, 1) if schema else [None]
-    with closing(load_settings().databases()) as databases:
+    with closing(load_settings().databases(needs_target=False)) as databases:
         assessment = assess_database(databases, database, schema, changes)
     _write_files(assessment, out, report)
     if as_json:

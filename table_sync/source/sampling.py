@@ -39,7 +39,7 @@ def timed_read(session: Session, table: SourceTable) -> Sample:
     values = ", ".join(f"{value} AS c{place}" for place, value in enumerate(read))
     statement = f"SELECT TOP ({_SAMPLE_ROWS}) {values} FROM {expressions.table_reference(table.name)} AS t"
     is_long = any(column.is_unbounded for column in table.columns)
-    session.connect_arrow()
+    session.connect()
     started = time.perf_counter()
     batch, _ = session.arrow(
         statement, [], _CHUNK_ROWS_OF_LONG_VALUES if is_long else _CHUNK_ROWS, _SAMPLE_BYTES

@@ -17,10 +17,10 @@ from table_sync.source.design import read_design
 from table_sync.source.errors import SourceSaidNo
 from table_sync.source.hard_values import HARD_KEYS, HARD_TYPES
 from table_sync.source.keys import source_key
-from table_sync.source.lineage import read_lineage
 from table_sync.source.literal_tables import LiteralSession
 from table_sync.source.queries import Selection
 from table_sync.source.reader import min_active_rowversion
+from table_sync.source.replicas import is_read_only
 from table_sync.source.server import Session
 from table_sync.source.tracking import read_versions, tracked_keys
 from table_sync.target.catalog import read_role
@@ -77,7 +77,7 @@ def _try_catalogue(session: Session) -> str:
             tracking = "answers"
             break
     abilities = [
-        "It is read-only." if read_lineage(session).is_read_only else "",
+        "It is read-only." if is_read_only(session) else "",
         "It has no MIN_ACTIVE_ROWVERSION." if min_active_rowversion(session) is None else "",
         "It hashes at most 8,000 bytes at once." if session.is_before_2016 else "",
     ]

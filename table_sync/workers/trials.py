@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import islice, pairwise
 from uuid import UUID
 
 import pyarrow as pa
@@ -39,6 +39,8 @@ _SETTINGS = WorkerSettings(
     times="cut",
 )
 _SHOWN = 60
+# A server that compares keys wrongly could be paged for ever.
+_MOST_PAGES = 10
 
 
 class WrongAnswer(RowferryError):
@@ -56,7 +58,7 @@ def try_type(session: LiteralSession, target: sa.Connection | None, hard: HardTy
     values += [HardValue("NULL", None), values[0]]
     table = session.holding([_ID, hard.column], [(str(n), value.literal) for n, value in enumerate(values)])
     reader = _reader(session, table, (_ID,), Marks.DIGEST)
-    batch = pa.concat_batches([page.batch for page in reader.pages(Span(), 2)])
+    batch = pa.concat_batches([page.batch for page in islice(reader.pages(Span(), 2), _MOST_PAGES)])
     expected, read = [value.expected for value in values], batch.column(FIRST_VALUE + 1).to_pylist()
     _expect(
         "values",
@@ -88,7 +90,9 @@ def try_key(session: LiteralSession, key: tuple[SourceColumn, ...], rows: Sequen
     keys = whole[KEY].to_pylist()
     _expect("different keys", len(set(keys)), len(rows))
     _expect(
-        "keys by pages", [each for page in reader.listings(Span(), 2) for each in page[KEY].to_pylist()], keys
+        "keys by pages",
+        [each for page in islice(reader.listings(Span(), 2), _MOST_PAGES) for each in page[KEY].to_pylist()],
+        keys,
     )
     _expect("last key", reader.last_key(), keys[-1])
     _expect("count and end of a page", reader.count_page(Span(keys[0]), 2), (2, keys[2]))

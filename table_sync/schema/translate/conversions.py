@@ -51,6 +51,12 @@ def convert(value: Value, to: Type, style: int = 0) -> Value:
     raise _unknown(value, to)
 
 
+def real_to_money(value: Value, to: Type) -> Value:
+    """Scaled and rounded in single precision, where `convert` uses double."""
+    scaled = f"round({value.sql} * CAST(10000 AS real))"
+    return Value(f"CAST(CAST({scaled} AS numeric) / 10000 AS {to.in_postgres})", to)
+
+
 def whole_text(value: Value) -> str:
     """As plain text, with the padding that the source has."""
     if value.is_trimmed:

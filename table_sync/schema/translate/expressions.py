@@ -9,7 +9,7 @@ from sqlglot import exp
 from table_sync.model.columns import Family
 from table_sync.schema.translate import arithmetic, constants, functions, text, times
 from table_sync.schema.translate.comparisons import collation_for, comparable, compare, require_same_order
-from table_sync.schema.translate.conversions import convert
+from table_sync.schema.translate.conversions import convert, real_to_money
 from table_sync.schema.translate.patterns import like
 from table_sync.schema.translate.scope import Scope
 from table_sync.schema.translate.surroundings import Surroundings, Untranslatable
@@ -199,7 +199,10 @@ class Expressions:
         if not isinstance(number, Decimal):
             raise Untranslatable("rowferry translates CONVERT only with a constant style.")
         to = spelled_type(type_.name, [size.name for size in type_.expressions])
-        return convert(self.value(operand), to, int(number))
+        value = self.value(operand)
+        if self._surroundings.rounds_real_singly and value.type.name == "real" and to.is_money:
+            return real_to_money(value, to)
+        return convert(value, to, int(number))
 
     def _aggregate(self, name: str, arguments: Sequence[exp.Expr], over: str) -> Value:
         distinct = bool(arguments) and isinstance(arguments[0], exp.Distinct)

@@ -43,6 +43,8 @@ class Surroundings:
     # Both are by their names in the source.
     relations: Mapping[TableName, Relation] = field(default_factory=dict)
     sequences: Mapping[TableName, TableName] = field(default_factory=dict)
+    # Microsoft doesn't say in which precision a real is rounded to money, so the rows have to decide.
+    rounds_real_singly: bool = False
 
 
 @dataclass(frozen=True)

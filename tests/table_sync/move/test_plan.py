@@ -66,12 +66,13 @@ def test_every_problem_is_collected(plan, source):
 
 
 def test_rights_that_the_login_lacks_come_with_their_grant(rowferry, stand_in_source, monkeypatch):
+    stand_in_source.execute("CREATE SCHEMA Payroll")
     stand_in_source.execute("CREATE TABLE Orders (Id int PRIMARY KEY, Total int DEFAULT 0)")
     with login_with(stand_in_source, "GRANT SELECT ON SCHEMA::dbo TO {}") as url:
         monkeypatch.setenv("ROWFERRY_SOURCE_URL", url)
         planned = done(rowferry("plan", stand_in_source.database, "--json")).json
     assert [text for text in messages(planned) if "GRANT VIEW DEFINITION" in text]
-    assert [each["message"] for each in planned["findings"] if each["blocks"]]
+    assert [each for each in planned["findings"] if each["blocks"] and "Payroll" in each["message"]]
     assert [each["carried"] for each in planned["objects"] if each["kind"] == "default"] == [False]
 
 
