@@ -56,11 +56,12 @@ class Sides:
 def connected(
     databases: Databases, settings: WorkerSettings, *, waits: bool = True
 ) -> Iterator[tuple[Session, sa.Connection]]:
-    with (
-        databases.source_of(settings.source_server).session(settings.source_database) as session,
-        databases.working_connection(waits=waits) as connection,
-    ):
-        yield session, connection
+    with databases.source_of(settings.source_server).session(settings.source_database) as session:
+        if waits:
+            # A source that is down must hold no connection to the target.
+            session.connect()
+        with databases.working_connection(waits=waits) as connection:
+            yield session, connection
 
 
 @contextmanager

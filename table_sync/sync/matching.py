@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from table_sync.model.columns import SourceTable, TargetTable
 from table_sync.model.workers import Worker
 from table_sync.planning.databases import Databases
 from table_sync.planning.sides import Sides, read_both, usable_plan
@@ -14,7 +13,6 @@ from table_sync.schema.following import follow_source
 from table_sync.source.server import Session
 from table_sync.sync.adoption import survey
 from table_sync.sync.state.recorder import Recorder
-from table_sync.target.storage import storage_of
 
 
 def match_columns(
@@ -25,7 +23,11 @@ def match_columns(
     with recorder.reading():
         record = key_ranges.read_record(connection, worker.id)
     if record:
-        target = _follow_columns(worker, recorder, record, source, target)
+        with connection.begin():
+            followed = follow_source(connection, worker, record.source_columns, source, target)
+            if followed is not target:
+                recorder.lease.renew(connection)
+        target = followed
     plan = usable_plan(databases, worker, session, source, target)
     sides = Sides(plan, session, connection, databases.limits)
     if record is None or record.basis != plan.basis:
@@ -42,19 +44,3 @@ def match_columns(
             record = replace(record, source_columns=plan.source_columns)
             key_ranges.write_record(connection, worker.id, record)
     return sides, record
-
-
-def _follow_columns(
-    worker: Worker, recorder: Recorder, record: Record, source: SourceTable, target: TargetTable
-) -> TargetTable:
-    connection = recorder.connection
-    with connection.begin():
-        # Widening a column gives the table new files, which must not look like a restore.
-        may_widen = any(each not in source.columns and not each.part_of for each in record.source_columns)
-        is_intact = may_widen and storage_of(connection, target) == recorder.premises.target_storage
-        followed = follow_source(connection, worker, record.source_columns, source, target)
-        if followed is not target:
-            if is_intact:
-                recorder.change_premises(target_storage=storage_of(connection, followed))
-            recorder.lease.renew(connection)
-    return followed

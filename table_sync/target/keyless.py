@@ -75,7 +75,7 @@ def delete_copies(cursor: Cursor, plan: Plan, hashes: Integers) -> int:
 
 def _by_name(plan: Plan) -> Plan:
     """Hashes are stored, so they must not depend on the order of the source's columns."""
-    return replace(plan, pairs=tuple(sorted(plan.pairs, key=lambda pair: pair.target.name)))
+    return replace(plan, pairs=tuple(sorted(plan.pairs, key=lambda pair: pair.source.name)))
 
 
 def _array(numbers: Sequence[int]) -> str:

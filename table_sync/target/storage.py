@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import sqlalchemy as sa
 
-from table_sync.model.columns import TableName, TargetTable
+from table_sync.model.columns import TableName
 from table_sync.target.connection import run_alone
 from table_sync.target.ddl import literal, qualified, quote
 from table_sync.target.keys import TargetKeys
@@ -24,7 +24,7 @@ class TargetNow:
     # None for an empty table, and where only the source can order the keys.
     highest: int | None
     is_empty: bool
-    # Stands for the files that hold the table.
+    # The table's oid, and a number that stands for its files.
     storage: str
 
 
@@ -37,14 +37,23 @@ def look_at(target: TargetKeys) -> TargetNow:
     )
     files = _FILES.format(oid=plan.target.oid)
     [(found, *others)] = target.rows(
-        f"SELECT ({highest}), NOT EXISTS (SELECT FROM {target.table}), coalesce(({files}), '')"
+        f"SELECT ({highest}), NOT EXISTS (SELECT FROM {target.table}), concat({plan.target.oid}, ' ', ({files}))"
     )
     # A numeric key can have a fraction, or be too large.
     return TargetNow(found if found is None or isinstance(found, int) else target.highest(), *others)
 
 
-def storage_of(connection: sa.Connection, table: TargetTable) -> str:
-    return connection.exec_driver_sql(_FILES.format(oid=table.oid)).scalar() or ""
+def has_new_files(target: TargetKeys, before: str | None, now: TargetNow) -> bool:
+    """Leaves out an ALTER TABLE, which writes the rows and one of the columns in the same transaction."""
+    if before in (None, now.storage):
+        return False
+    oid = target.plan.target.oid
+    return not (
+        str(before).startswith(f"{oid} ")
+        and target.rows(
+            f"SELECT 1 FROM pg_attribute WHERE attrelid = {oid} AND xmin = (SELECT xmin FROM {target.table} LIMIT 1)"
+        )
+    )
 
 
 def highest_whole_number(connection: sa.Connection, table: TableName, column: str) -> int | None:

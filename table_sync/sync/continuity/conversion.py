@@ -63,13 +63,13 @@ def changed_pairs(plan: Plan, before: Conversion) -> Sequence[Pair]:
     is_other_zone = before.zone != now.zone and bool(before.zone or plan.settings.source_timezone)
     # Without a choice of hour or of stripping, the rows concerned were never delivered.
     is_other_time = is_other_zone or before.dst not in (None, now.dst)
+    # Where the old column is gone, it was only renamed.
+    present = {column.name for column in plan.target.columns}
+    old_targets = {source: name for source, (name, *_) in before.columns.items() if name in present}
     return [
         pair
         for pair in plan.pairs
         if (pair.needs_zone and is_other_time)
         or (pair.source.family is Family.TEXT and before.strip_nul and not now.strip_nul)
-        or (
-            pair not in plan.key
-            and before.columns.get(pair.source.name, [pair.target.name])[0] != pair.target.name
-        )
+        or old_targets.get(pair.source.name, pair.target.name) != pair.target.name
     ]

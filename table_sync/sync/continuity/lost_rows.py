@@ -17,7 +17,7 @@ from table_sync.registry.premises import last_recording
 from table_sync.sync.continuity.forgetting import forget_above, forget_keys, forget_values
 from table_sync.sync.state.options import PassOptions
 from table_sync.sync.state.recorder import Recorder
-from table_sync.target.storage import TargetNow, is_written_after, look_at
+from table_sync.target.storage import TargetNow, has_new_files, is_written_after, look_at
 
 
 def follow_target(sides: Sides, recorder: Recorder, options: PassOptions) -> tuple[TargetNow, list[KeyRange]]:
@@ -25,7 +25,10 @@ def follow_target(sides: Sides, recorder: Recorder, options: PassOptions) -> tup
     # The record is read first. A batch that a helper commits in between then looks like no loss.
     ranges = recorder.read_ranges()
     now = look_at(sides.target)
-    if _Loss(sides, recorder, ranges, now).follow(options):
+    loss = _Loss(
+        sides, recorder, ranges, now, has_new_files(sides.target, recorder.premises.target_storage, now)
+    )
+    if loss.follow(options):
         # Rows that helpers wrote meanwhile were forgotten too, and must not be copied twice.
         return look_at(sides.target), recorder.read_ranges()
     return now, ranges
@@ -46,16 +49,18 @@ class _Loss:
     recorder: Recorder
     ranges: list[KeyRange]
     now: TargetNow
+    has_new_files: bool
 
     def follow(self, options: PassOptions) -> bool:
         """Returns whether the ranges changed."""
         recorder, premises = self.recorder, self.recorder.premises
         at_top = self._count_at_top()
-        is_refilled = options.refill or (not options.keep_erased and self._is_accident(at_top))
-        is_changed = is_refilled or self._has_new_files
+        is_asked_for = options.refill or (options.repair and options.only_keys is None)
+        is_refilled = is_asked_for or (not options.keep_erased and self._is_accident(at_top))
+        is_changed = is_refilled or self.has_new_files
         if is_changed or (premises.target_storage, premises.erased_at_top) != (self.now.storage, at_top):
-            lost = list(self._lost_further_down()) if options.refill and self._has_new_files else []
-            is_reloaded = self._has_new_files or (is_refilled and at_top > 0)
+            lost = list(self._lost_further_down()) if is_asked_for and self.has_new_files else []
+            is_reloaded = self.has_new_files or (is_refilled and at_top > 0)
             with recorder.recording():
                 recorder.change_premises(target_storage=self.now.storage, erased_at_top=at_top)
                 for each, keys in lost:
@@ -71,16 +76,16 @@ class _Loss:
         erased = self.recorder.premises.erased_at_top
         lost = max(0, at_top - erased)
         if self._is_emptied:
-            if not self.ranges or (at_top and not lost and not self._has_new_files):
+            if not self.ranges or (at_top and not lost and not self.has_new_files):
                 return False
-            if lost != 1 or self._has_new_files:
+            if lost != 1 or self.has_new_files:
                 return True
-        elif self._has_new_files and (further := self._count_further_down()):
+        elif self.has_new_files and (further := self._count_further_down()):
             lost += further
         elif not lost:
             return False
         elif self._is_rewritten():
-            if self._has_new_files and not erased:
+            if self.has_new_files and not erased:
                 return True
         elif lost <= self.sides.limits.newest_rows_erased_without_asking:
             return False
@@ -89,10 +94,6 @@ class _Loss:
     @property
     def _is_emptied(self) -> bool:
         return self.now.highest is None if self.sides.plan.key_kind.is_ordered_alike else self.now.is_empty
-
-    @property
-    def _has_new_files(self) -> bool:
-        return self.recorder.premises.target_storage not in (None, self.now.storage)
 
     def _is_rewritten(self) -> bool:
         with self.recorder.reading() as connection:

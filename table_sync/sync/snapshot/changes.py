@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
-from table_sync.model.columns import TargetColumn
+from table_sync.model.columns import SourceColumn, TargetColumn
 from table_sync.model.errors import RowferryError
 from table_sync.model.keys import KEY, MARK
 from table_sync.model.multisets import Multiset
@@ -18,7 +18,7 @@ from table_sync.sync.continuity.lost_rows import lost_rows_question
 from table_sync.sync.snapshot.record import NO_ROWS, SnapshotRecord
 from table_sync.sync.state.options import PassOptions
 from table_sync.target.keyless import hashes_held
-from table_sync.target.storage import TargetNow
+from table_sync.target.storage import TargetNow, has_new_files
 
 
 @dataclass(frozen=True)
@@ -39,14 +39,14 @@ def find_changes(
     sides: Sides, record: SnapshotRecord, now: TargetNow, options: PassOptions
 ) -> Changes | None:
     plan, premises = sides.plan, record.recorder.premises
-    has_new_files = premises.target_storage not in (None, now.storage)
-    is_emptied = now.is_empty and record.rows > (0 if has_new_files else 1)
+    is_replaced = has_new_files(sides.target, premises.target_storage, now)
+    is_emptied = now.is_empty and record.rows > (0 if is_replaced else 1)
     if not record.ranges or is_emptied:
         return Changes(record.everything, spare=Multiset(hashes_held(sides.connection, plan)))
     if premises.conversion and (old_plan := _plan_before(plan, premises.conversion, now)):
         return Changes(record.everything, gone=_delivered(record, record.everything), old_plan=old_plan)
     spare = None
-    if options.refill or options.repair or (has_new_files and not options.keep_erased):
+    if options.refill or options.repair or (is_replaced and not options.keep_erased):
         buckets, spare = record.everything, Multiset(hashes_held(sides.connection, plan))
         delivered = _delivered(record, buckets)
         delivered = delivered.filter(spare.take(delivered[MARK]))
@@ -69,16 +69,23 @@ def _delivered(record: SnapshotRecord, buckets: Buckets) -> pa.RecordBatch:
 
 def _plan_before(plan: Plan, before: Conversion, now: TargetNow) -> Plan | None:
     """The columns that the delivered rows were hashed by, if those or their values are no longer today's."""
-    if before.columns == Conversion.of(plan).columns and not changed_pairs(plan, before):
+    today, present = Conversion.of(plan).columns, {column.name for column in plan.target.columns}
+    # A column that is gone under its old name was renamed.
+    old = {
+        source: [name if name in present else today.get(source, [name])[0], *types]
+        for source, (name, *types) in before.columns.items()
+    }
+    if old == today and not changed_pairs(plan, before):
         return None
-    old_columns = [
-        TargetColumn(name, kind, declared, cast) for name, kind, declared, cast in before.columns.values()
-    ]
     if now.is_empty:
         return plan
-    if dropped := {column.name for column in old_columns} - {column.name for column in plan.target.columns}:
+    if dropped := {name for name, *_ in old.values()} - present:
         raise RowferryError(
             f"{plan.target.name} has lost its column {min(dropped)}, so its copied rows can't be told from others "
             "any more. Empty the table to copy it afresh."
         )
-    return replace(plan, pairs=tuple(Pair(plan.pairs[0].source, column) for column in old_columns))
+    pairs = (
+        Pair(SourceColumn(source, ""), TargetColumn(name, kind, declared, cast))
+        for source, (name, kind, declared, cast) in old.items()
+    )
+    return replace(plan, pairs=tuple(pairs))

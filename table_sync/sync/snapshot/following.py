@@ -13,6 +13,8 @@ from table_sync.model.set_aside import SetAside
 from table_sync.planning.sides import Sides
 from table_sync.registry.premises import Conversion
 from table_sync.sync.continuity.origin import is_other_database, note_source, other_source
+from table_sync.sync.follow.related import read_related
+from table_sync.sync.follow.retrying import note_who_waits
 from table_sync.sync.snapshot.changes import Changes, find_changes
 from table_sync.sync.snapshot.record import SnapshotRecord
 from table_sync.sync.state.options import PassOptions
@@ -39,7 +41,7 @@ class Snapshot:
     def follow(self) -> PassResult:
         sides, recorder = self.sides, self.recorder
         record = SnapshotRecord(recorder, recorder.read_ranges(), sides.limits.snapshot_bucket_rows)
-        now = look_at(sides.target)
+        now, conversion = look_at(sides.target), Conversion.of(sides.plan)
         changes = find_changes(sides, record, now, self.options)
         if changes and (question := self._question(record, changes)):
             return question
@@ -47,9 +49,9 @@ class Snapshot:
         source_count, is_complete = record.rows, True
         if changes:
             source_count, is_complete = self._write(record, changes, now.storage)
-        elif recorder.premises.target_storage != now.storage:
+        elif (recorder.premises.target_storage, recorder.premises.conversion) != (now.storage, conversion):
             with recorder.recording():
-                recorder.change_premises(target_storage=now.storage)
+                recorder.change_premises(target_storage=now.storage, conversion=conversion)
         return PassResult(
             worker_id=recorder.worker_id,
             status="ok",
@@ -122,6 +124,8 @@ class Snapshot:
             rows_deleted=deleted,
             values_stripped=total.values_stripped,
         )
+        if any(row.sqlstate for row in set_aside):
+            note_who_waits(self.sides, recorder, read_related(recorder))
         before = sum(record.ranges[n].delivered_count for n in changes.buckets.chosen)
         return record.rows - before + len(now_delivered) + len(set_aside), not changes.new
 

@@ -58,7 +58,6 @@ class SnapshotRecord:
             delivered = pa.concat_batches([delivered, self.delivered(others)])
             count = rows // self.bucket_rows + 1
             buckets, dropped = Buckets(count, range(count)), [each.id for each in self.ranges]
-        key_ranges.drop_ranges(connection, dropped)
         waiting = defaultdict(list)
         for row in {row.key: row for row in set_aside}.values():
             waiting[abs(int(row.key)) % buckets.count].append(row)
@@ -77,6 +76,8 @@ class SnapshotRecord:
                 target_count=len(own),
             )
             rows_set_aside.add(connection, worker_id, stored.id, waiting[n])
+        # Last, so that a row which is still set aside has moved to its new range, and keeps its age.
+        key_ranges.drop_ranges(connection, dropped)
 
 
 def _fingerprint(listing: pa.RecordBatch) -> str:

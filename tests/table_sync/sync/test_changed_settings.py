@@ -55,3 +55,11 @@ def test_a_new_zone_for_a_key_stops_the_passes_until_the_table_is_emptied(source
     target.execute("TRUNCATE ticks")
     sync(rowferry, "Ticks")
     assert target.rows("SELECT to_char(taken AT TIME ZONE 'UTC', 'HH24:MI') FROM ticks") == [("03:00",)]
+
+
+def test_a_wider_filter_brings_old_rows_and_a_narrower_one_is_no_reseed(orders):
+    orders.add(list(range(1, 31)), row_filter="Id > 10")
+    orders.sync()
+    orders.edit(row_filter="Id < 4")
+    orders.sync()
+    assert orders.copied() == [1, 2, 3, *range(11, 31)]

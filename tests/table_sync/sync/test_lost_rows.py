@@ -115,3 +115,32 @@ def test_a_restored_table_with_text_keys_says_what_it_lacks_and_fills_again(sour
     assert "has lost 2 rows" in failed_sync(rowferry, "Codes")["error"]
     assert sync(rowferry, "Codes", "--refill") == (2, 0, 0)
     assert ids(target, "codes") == ids(source, "Codes")
+
+
+def test_a_change_of_a_columns_type_is_not_taken_for_a_restore(orders, target):
+    orders.add(keys(1, 5), mode="mirror")
+    orders.sync()
+    orders.erase([2])
+    target.execute("UPDATE orders SET note = 'edited' WHERE id = 3")
+    target.execute("ALTER TABLE orders ALTER id TYPE int")
+    assert orders.sync().batches == 0
+    assert orders.copied() == [1, 4, 5]
+
+
+def test_a_table_that_was_dropped_and_restored_in_one_transaction_fills_again(orders, target):
+    orders.add(keys(1, 5))
+    orders.sync()
+    dump(target, "orders")
+    orders.insert([6])
+    orders.sync()
+    target.execute("DROP TABLE orders; CREATE TABLE orders AS TABLE dump")
+    orders.sync()
+    assert orders.copied() == keys(1, 6)
+
+
+def test_a_repair_needs_no_answer(orders, rowferry):
+    orders.add(keys(1, 30))
+    orders.sync()
+    orders.erase([2, *keys(10, 30)])
+    done(rowferry("verify", orders.id, "--repair"))
+    assert orders.copied() == keys(1, 30)

@@ -120,3 +120,27 @@ def test_any_history_ends_with_the_same_rows_as_often_on_both_sides(log, source,
         )
         sync(rowferry, "Log")
         assert rows(target) == rows(source)
+
+
+def test_a_renamed_column_costs_no_copy(log, source, target, rowferry):
+    load(rowferry, "Log", mode="snapshot")
+    done(rowferry("edit", "Log", "--rename", "Line=a_line"))
+    source.execute("DELETE Log WHERE Level = 2")
+    assert sync(rowferry, "Log") == (0, 0, 1)
+
+
+def test_a_child_without_a_key_waits_for_its_parent(log, source, target, rowferry):
+    source.execute("CREATE TABLE Levels (Id int PRIMARY KEY); INSERT Levels VALUES (1), (2)")
+    target.execute(
+        "CREATE TABLE levels (id int PRIMARY KEY); CREATE TABLE log (level int REFERENCES levels, line text)"
+    )
+    done(rowferry("add", "Levels", "--mode", "mirror"))
+    done(rowferry("add", "Log", "--mode", "snapshot"))
+    [early] = done(rowferry("sync", "Log", "--json")).json
+    assert (early["rows_inserted"], early["up_to_date"]) == (1, False)
+    done(rowferry("sync", "--all"))
+    assert rows(target) == rows(source)
+
+    source.execute("DELETE Levels WHERE Id = 2; DELETE Log WHERE Level = 2")
+    done(rowferry("sync", "--all"))
+    assert (rows(target), target.rows("TABLE levels")) == (rows(source), [(1,)])
