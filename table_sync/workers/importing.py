@@ -24,7 +24,6 @@ from table_sync.registry.locks import Lock, hold
 from table_sync.sync.adoption import GAP_REMEDIES, gaps_message, survey
 from table_sync.target import catalog
 from table_sync.target.foreign_table import read_rows
-from table_sync.target.reserved import refuse_reserved
 from table_sync.workers.options import LONGEST_INTERVAL_SECONDS
 
 _REQUIRED = ("id", "source_database", "source_table", "target_table")
@@ -91,7 +90,6 @@ def _store(connection: sa.Connection, row: _Row, taken: set[int]) -> ImportedWor
     old_id, worker = row.values["id"], row.worker
     if worker is None:
         values = {name: value for name, value in row.values.items() if name != "id" or old_id not in taken}
-        refuse_reserved(connection, values["target_schema"])
         worker = workers.insert_with_id(connection, values)
         if worker.id != old_id:
             row.notes.insert(0, f"Another worker has its id, {old_id}, so it is now worker {worker.id}.")

@@ -42,6 +42,17 @@ def test_supabase_s_own_schemas_are_neither_offered_nor_written_to(
     assert target.rows("SELECT target_table FROM rowferry.db_migration_workers") == [("mine",)]
 
 
+def test_a_worker_made_by_sql_does_not_write_to_them_either(supabase, source, target, rowferry):
+    source.execute(USERS)
+    target.execute(
+        "INSERT INTO rowferry.db_migration_workers (source_database, source_table, target_schema, target_table)"
+        " VALUES (%s, 'Users', 'auth', 'users')",
+        [source.database],
+    )
+    assert "belongs to Supabase" in failed_sync(rowferry, 1)["error"]
+    assert ids(target, "auth.users") == []
+
+
 def test_elsewhere_a_schema_called_auth_can_be_named(source, target, rowferry):
     source.execute(USERS)
     load(rowferry, "Users", "--target", "auth.users")
