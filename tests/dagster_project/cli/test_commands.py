@@ -143,8 +143,9 @@ def test_doctor_passes_a_sound_installation_and_gives_a_remedy_for_each_fault(
 
 
 def test_doctor_says_what_the_login_may_not_see_and_its_grant_mends_that(
-    orders, source, rowferry, monkeypatch
+    stand_in_source, rowferry, monkeypatch
 ):
+    source = stand_in_source
     source.run_script("CREATE SCHEMA sales\nGO\nCREATE TABLE sales.Deals (Id int PRIMARY KEY)")
     with login_with(source, "GRANT SELECT ON SCHEMA::dbo TO {}") as url:
         monkeypatch.setenv("ROWFERRY_SOURCE_URL", url)
