@@ -40,6 +40,11 @@ def explain(error: psycopg.Error) -> RowferryError:
         return StatementTimedOut(f"Postgres cut a statement off: {cause}. Check that the key has an index.")
     if state == "42501":
         return RowferryError(f"Postgres: {cause}. Grant that right to the role in ROWFERRY_TARGET_URL.")
+    if state == "53200" and "max_locks_per_transaction" in (error.diag.message_hint or ""):
+        return RowferryError(
+            "Postgres has no room to lock so many tables in one transaction. Take fewer tables at a time, or "
+            "raise max_locks_per_transaction."
+        )
     if state == "25006":
         return RowferryError(
             f"The target is read-only: {cause}. Supabase does this when the disk is full, and a standby always is."
