@@ -34,7 +34,7 @@ def rowferry_definitions(
 ) -> dg.Definitions:
     """Everything that rowferry gives to Dagster. Without `tables`, it asks the target which have a worker."""
     target, translator = target or TargetResource(), translator or TableTranslator()
-    tables = known_tables(target.settings) if tables is None else tables
+    tables = (known_tables(target) or []) if tables is None else tables
     resources = {
         "source": source or SourceResource(),
         "target": target,

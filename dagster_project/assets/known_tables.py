@@ -9,7 +9,7 @@ from pathlib import Path
 import sqlalchemy as sa
 from pydantic import TypeAdapter, ValidationError
 
-from dagster_project.settings import Settings
+from dagster_project.resources.databases import TargetResource
 from dagster_project.wording import explained
 from table_sync.model.errors import RowferryError
 from table_sync.registry.synced_tables import SyncedTable, list_synced_tables
@@ -19,18 +19,17 @@ _TABLES = TypeAdapter(list[SyncedTable])
 log = logging.getLogger("rowferry")
 
 
-def known_tables(settings: Settings) -> list[SyncedTable]:
-    """Never raises. Keeps no connection, since a process may fork after loading its definitions."""
-    if settings.target_url is None:
-        return []
+def known_tables(target: TargetResource) -> list[SyncedTable] | None:
+    """None when the settings name no usable target. Keeps no connection, since the process may fork next."""
     file = None
     try:
+        settings = target.settings
         with closing(settings.databases()) as databases:
             file = settings.home / _file_name(databases.target.url)
             tables = list_synced_tables(databases.target)
     except RowferryError as error:
         log.info("The tables' assets are those of the last time. %s", explained(error))
-        return _remembered(file) if file else []
+        return _remembered(file) if file else None
     if tables != _remembered(file):
         # A code server may have no disk to write to.
         with suppress(OSError, RowferryError):

@@ -6,7 +6,7 @@ import dagster as dg
 
 from dagster_project.assembly import rowferry_definitions
 from dagster_project.assets.known_tables import known_tables
-from dagster_project.settings import load_settings
+from dagster_project.resources.databases import TargetResource
 from dagster_project.translator import SyncedTable
 
 
@@ -33,7 +33,8 @@ def current_definitions() -> dg.Definitions:
 def refresh_tables() -> bool:
     """Returns whether the definitions have changed."""
     global _loaded
-    tables = known_tables(load_settings())
-    if has_changed := tables != _loaded.tables:
-        _loaded = _load(tables)
-    return has_changed
+    tables = known_tables(TargetResource())
+    if tables is None or tables == _loaded.tables:
+        return False
+    _loaded = _load(tables)
+    return True

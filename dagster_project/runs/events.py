@@ -17,6 +17,7 @@ SYNCED_TABLE = dg.AssetKey("synced_table")
 
 # An idle table's staleness is noted once in each such period. Every pass would double the history.
 _OBSERVED_EVERY_SECONDS = 900
+_ROW_COUNT = "dagster/row_count"
 _NOT_SHOWN = {"worker_id", "counts_as_of", "checked_as_of", "catching_up", "remedies", "error"}
 
 Event = dg.AssetMaterialization | dg.AssetObservation | dg.AssetCheckEvaluation
@@ -80,7 +81,7 @@ class Pass:
         metadata: Metadata = {"worker": str(self.worker.id), "source_table": self.worker.source_name}
         metadata |= result.model_dump(include={"rows_inserted", "rows_updated", "rows_deleted"})
         if result.target_row_count is not None:
-            metadata["dagster/row_count"] = result.target_row_count
+            metadata[_ROW_COUNT] = result.target_row_count
         if checked := result.checked_as_of or self.worker.checked_as_of:
             metadata["checked_as_of"] = dg.MetadataValue.timestamp(checked)
             metadata["staleness_seconds"] = round(max(0.0, (datetime.now(UTC) - checked).total_seconds()), 1)
@@ -94,14 +95,22 @@ class Pass:
 
     def table_events(self, instance: dg.DagsterInstance, translator: TableTranslator) -> Iterator[Event]:
         key = table_key(translator, self.worker)
-        # What depends on an asset waits until it exists, so a table that never changes is materialized once.
-        if self.changed_rows or not (self.error or instance.get_latest_materialization_event(key)):
+        if self.changed_rows or (not self.error and self._is_news(instance, key)):
             yield dg.AssetMaterialization(key, self._description, self.table_metadata)
             # Dagster would show the new materialization as unchecked, though nothing has mended the difference.
             if (compared := last_comparison(instance, key)) and not compared.passed:
                 yield compared
         elif self.error or self._is_worth_observing:
             yield dg.AssetObservation(key, self._description, self.table_metadata)
+
+    def _is_news(self, instance: dg.DagsterInstance, key: dg.AssetKey) -> bool:
+        """What depends on a table waits until it exists, and must also hear of the rows of a pass that was killed."""
+        event = instance.get_latest_materialization_event(key)
+        if event is None or event.asset_materialization is None:
+            return True
+        then = {name: entry.value for name, entry in event.asset_materialization.metadata.items()}
+        counts = {then.get(_ROW_COUNT), self.result.target_row_count} - {None}
+        return then.get("worker") == str(self.worker.id) and len(counts) > 1
 
     @property
     def _description(self) -> str:

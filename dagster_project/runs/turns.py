@@ -13,6 +13,7 @@ from table_sync.model.errors import PassRunning, Refused, RowferryError
 from table_sync.model.results import PassResult, Progress
 from table_sync.model.workers import Worker
 from table_sync.planning.databases import Databases
+from table_sync.planning.sides import both_sides
 from table_sync.scheduling.due import Turn, next_turn
 from table_sync.sync.passes import run_pass
 from table_sync.sync.state.options import PassOptions
@@ -98,6 +99,8 @@ class _Turns:
             self.tell(None)
 
     def _when_due(self, worker: Worker, plan: RunPlan) -> None:
+        if plan.begins_at is not None:
+            self._get_ready(worker)
         while turn := self._awaited_turn(worker, plan):
             try:
                 with self._slot() as has_waited:
@@ -111,6 +114,11 @@ class _Turns:
                 if plan.ends_at is None or turn.now >= plan.ends_at:
                     raise
                 self._wait(_SECONDS_WHILE_HELD)
+
+    def _get_ready(self, worker: Worker) -> None:
+        """Logs in and reads the catalogues while the shift before is still on, so that no pass waits for that."""
+        with self._slot(), suppress(RowferryError), both_sides(self.databases, worker):
+            pass
 
     def _awaited_turn(self, worker: Worker, plan: RunPlan) -> Turn | None:
         """Returns once the worker is due, or with None when this run owes it no more."""

@@ -19,7 +19,7 @@ MOST_WORKERS_WITH_OWN_RUNS = 12
 _SHORTEST_WITHOUT_SHIFTS_SECONDS = 10
 _SHIFT = timedelta(seconds=30)
 # The next shift's run is started this early, so that it is ready to take over.
-_HANDOVER = timedelta(seconds=12)
+_HANDOVER = timedelta(seconds=15)
 
 
 def run_requests(

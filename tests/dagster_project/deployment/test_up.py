@@ -140,6 +140,9 @@ def test_a_sensor_that_was_switched_off_is_named_and_can_be_switched_on(up, wait
     up.graphql(stop, id=found["sensorOrError"]["sensorState"]["id"])
     settings = Settings(home=up.home)
     assert sensors_off(settings) == ["due_workers"]
+    doctor = up.start("rowferry", "doctor")
+    assert doctor.exit_code() == 1, doctor.output
+    assert "rowferry switch-on due_workers" in doctor.output
 
     worker, _ = up.add_worker()
     assert "due_workers is on" in up.run("rowferry", "switch-on", "due_workers")
