@@ -77,7 +77,9 @@ def test_a_table_that_never_changes_is_materialized_once_so_that_nothing_waits_f
     assert len(project.materializations("public", "orders")) == 1
 
 
-def test_rows_that_dagster_never_heard_of_materialize_the_table_at_the_next_pass(project, orders, source, target, rowferry):
+def test_rows_that_dagster_never_heard_of_materialize_the_table_at_the_next_pass(
+    project, orders, source, target, rowferry
+):
     project.execute(partition_key=str(orders))
     source.execute("INSERT orders VALUES (4, 40)")
     rowferry("sync", orders)
@@ -85,7 +87,9 @@ def test_rows_that_dagster_never_heard_of_materialize_the_table_at_the_next_pass
     target.execute("UPDATE rowferry.passes SET in_dagster = true")
     for _ in range(2):
         project.execute(partition_key=str(orders))
-    assert [event.metadata["dagster/row_count"].value for event in project.materializations("public", "orders")] == [3, 4]
+    assert [
+        event.metadata["dagster/row_count"].value for event in project.materializations("public", "orders")
+    ] == [3, 4]
 
 
 def test_a_wrong_setting_keeps_no_project_from_loading_and_is_named_by_each_tick(project, monkeypatch):
