@@ -133,7 +133,7 @@ def _summary(result: "Cutover") -> str:
     estimate = "" if downtime is None else f" It will take about {duration(max(1, downtime))}."
     if result.outcome == "sealed":
         count = len(result.tables)
-        return f"{count:,} {'table is' if count == 1 else 'tables are'} sealed. Point the application at Postgres."
+        return f"{count:,} {'table is' if count == 1 else 'tables are'} sealed, and the application's from now on."
     if result.outcome == "ready":
         return f"Ready for the cut-over.{estimate} Stop the source's writers, then run it without --rehearse."
     return "The cut-over would refuse:" if result.rehearsal else "The cut-over refused, and sealed nothing:"

@@ -149,6 +149,7 @@ class _Run:
             databases=[str(place) for place in self._sources.places],
             started_at=self._started_at,
             finished_at=datetime.now(UTC),
+            tables_compared=sum(check.is_source_read for check in self._checks),
             estimated_downtime_seconds=self._downtime,
             version=version("rowferry"),
             servers=self._sources.servers,

@@ -60,6 +60,8 @@ class CutoverSummary(Report):
     databases: list[str]
     started_at: datetime
     finished_at: datetime
+    # Zero for a run that refused before it compared anything.
+    tables_compared: int = 0
     estimated_downtime_seconds: float | None = None
 
 

@@ -16,6 +16,7 @@ from table_sync.registry.moves import write_inventory
 from table_sync.registry.schema_objects import list_objects
 from table_sync.schema.completion import complete_schema
 from table_sync.schema.sealing import check_sequences, seal_schema
+from table_sync.source.alterations import read_alterations
 from table_sync.source.catalog import server_version
 from table_sync.target.catalog import read_role
 from table_sync.verify.checking import Check
@@ -53,9 +54,13 @@ class Sources:
                 each.name: each.table for each in design.views
             }
             computing = {folded(t.name) for t in design.tables if any(not c.is_persisted for c in t.computed)}
+            with self._databases.source_of(place.server).session(place.database) as session:
+                alterations = read_alterations(session)
+            loosely = {folded(name): altered for name, altered in alterations.items()}
             for check in (check for check in checks if place.holds(check.worker)):
                 name = source_table(check.worker)
                 check.source, check.has_computed_columns = tables.get(name), folded(name) in computing
+                check.alteration = alterations.get(name) or loosely.get(folded(name))
 
     def complete_schema(self, on_step: Callable[[str], None]) -> bool:
         """Returns whether that changed the target."""

@@ -26,7 +26,8 @@ def database_statuses(databases: Databases, *, asks_source: bool = False) -> lis
     seen = {place: _inventory_now(databases, place) for place in places_of(workers) if asks_source}
     statuses = []
     with databases.target.connect() as connection:
-        exclusions, reports = read_exclusions(connection), summaries(connection)
+        exclusions = read_exclusions(connection)
+        reports = [each for each in summaries(connection) if each.tables_compared]
         for place in places_of(workers):
             now = seen.get(place)
             inventory = now if isinstance(now, Inventory) else read_inventory(connection, *place)
@@ -83,7 +84,7 @@ def _status(
         last_proof=reports[0] if reports else None,
         proof_age_seconds=(now - reports[0].finished_at).total_seconds() if reports else None,
         blockers=blockers,
-        next_step=_next_step(stage, loading, blockers),
+        next_step=_next_step(stage, open_workers, loading, blockers),
     )
 
 
@@ -144,7 +145,11 @@ def _stage(open_workers: Sequence[Worker], loading: Sequence[Worker], last: Cuto
     return "rehearsed" if all(worker.id in proved for worker in open_workers) else "syncing"
 
 
-def _next_step(stage: Stage, loading: Sequence[Worker], blockers: Sequence[Blocker]) -> Remedy | None:
+def _next_step(
+    stage: Stage, open_workers: Sequence[Worker], loading: Sequence[Worker], blockers: Sequence[Blocker]
+) -> Remedy | None:
+    if stage in ("loading", "syncing") and not any(worker.worker_enabled for worker in open_workers):
+        return by_action("To keep the paused tables in step", "resume", None, "all")
     if paused := [worker for worker in loading if not worker.worker_enabled]:
         return by_action("To let a paused table load", "resume", paused[0].id)
     if any(worker.last_run_status != "error" for worker in loading):

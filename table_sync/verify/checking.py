@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from table_sync.model.columns import SourceTable, TableName
 from table_sync.model.errors import RowferryError
+from table_sync.model.keys import Marks
 from table_sync.model.plan import Plan
 from table_sync.model.progress import Meter
 from table_sync.model.proofs import Proof, ProvedRange
@@ -39,6 +40,7 @@ class Check:
     # As the catalogue of its whole database has it.
     source: SourceTable | None = None
     has_computed_columns: bool = False
+    alteration: str | None = None
     # The stored one, until the source has been read.
     proof: Proof | None = None
     was_sealed_with_proof: bool = False
@@ -86,7 +88,7 @@ class Checker:
 
         def take(check: Check, plan: Plan) -> None:
             check.plan = with_sure_marks(plan, has_computed_columns=check.has_computed_columns)
-            signature = self._signature(check.plan)
+            signature = self._signature(check.plan, check.alteration)
             check.is_source_read &= check.signature == signature
             check.signature = signature
 
@@ -201,16 +203,15 @@ class Checker:
     def _start(self, step: str, checks: Sequence[Check]) -> None:
         self.meter.start(step, {check.worker.source_name: check.rows for check in checks})
 
-    def _signature(self, plan: Plan) -> str:
+    def _signature(self, plan: Plan, alteration: str | None) -> str:
         settings = plan.settings
         # Two copies of a database, or one before and after a restore, can give different rows the same rowversion.
         server = self.databases.source_of(settings.source_server).url.address, plan.source.origin
         targets = [(pair.target.name, pair.target.declared, pair.drops_padding) for pair in plan.pairs]
         rows = (settings.source_name, settings.row_filter, settings.from_key, plan.target_key, plan.marks)
         choices = replace(plan.choices, zone=None), str(plan.choices.zone)
-        return hashlib.sha256(
-            repr((server, rows, plan.source_columns, targets, choices)).encode()
-        ).hexdigest()
+        columns = plan.source_columns, alteration if plan.marks is Marks.ROWVERSION else None
+        return hashlib.sha256(repr((server, rows, columns, targets, choices)).encode()).hexdigest()
 
 
 def proofs_of(checks: Sequence[Check]) -> dict[int, Proof]:

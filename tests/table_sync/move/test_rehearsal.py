@@ -141,3 +141,17 @@ def test_a_rehearsal_adds_the_schema_and_lists_everything_in_the_way(source, tar
     assert target.rows(
         "SELECT convalidated FROM pg_constraint WHERE conrelid = 'c'::regclass AND contype = 'f'"
     ) == [(True,)]
+
+
+def test_values_that_an_alter_table_changed_under_the_same_rowversions_are_found(source, target, rowferry):
+    source.execute(
+        "CREATE TABLE T (id int PRIMARY KEY, stamp rowversion, v int); INSERT T (id, v) VALUES (1, 5)"
+    )
+    load(rowferry, "T")
+    done(rowferry("cutover", "--all", "--rehearse"))
+    source.execute("ALTER TABLE T DROP COLUMN v")
+    source.execute("ALTER TABLE T ADD v int")
+
+    outcome = rowferry("cutover", "--all")
+
+    assert (outcome.code, target.value("SELECT v FROM t")) in [(1, 5), (0, None)]

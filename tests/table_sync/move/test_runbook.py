@@ -16,7 +16,9 @@ RUNBOOK = Path(__file__).parents[3] / "docs" / "cutover.md"
 # On both sides, in their own spellings.
 FACTS = {
     "SELECT OrderID, CustomerID, Freight FROM Orders": "SELECT order_id, customer_id, freight FROM orders",
-    "SELECT OrderID, ProductID, Quantity FROM [Order Details]": "SELECT order_id, product_id, quantity FROM order_details",
+    "SELECT OrderID, ProductID, Quantity FROM [Order Details]": (
+        "SELECT order_id, product_id, quantity FROM order_details"
+    ),
     "SELECT ProductID, UnitsOnOrder FROM Products": "SELECT product_id, units_on_order FROM products",
 }
 
