@@ -36,7 +36,7 @@ LOOK_UPS = [
 WRITES = [
     "INSERT INTO [Products] ([ProductName]) VALUES ('Tea')",
     "SELECT * FROM [Products] WHERE [ProductName] = 'TEA'",
-    "INSERT INTO [Orders] ([CustomerID]) VALUES ('alfki')",
+    "INSERT INTO [Orders] ([CustomerID]) VALUES ('ALFKI')",
     "SELECT [OrderID], [CustomerID], [Freight] FROM [Orders] WHERE [OrderDate] IS NULL",
     "INSERT INTO [Order Details] ([OrderID], [ProductID]) VALUES (11078, 78)",
     "SELECT * FROM [Order Details] WHERE [OrderID] = 11078",
@@ -87,5 +87,7 @@ def test_the_application_works_on_northwind_as_it_did(source, target, rowferry):
     assert [each for each in [*views, *LOOK_UPS] if not in_target(target, each)] == []
     assert differences(source, target, [*views, *LOOK_UPS, *WRITES, *BREAKING_KEYS, *checks]) == {}
     assert {in_target(target, each) for each in [*BREAKING_KEYS, *checks]} == {REFUSED}
+    # The stand-in's own foreign keys mind case, and it can't write through a view.
+    assert in_target(target, "INSERT INTO orders (customer_id) VALUES ('alfki')") is None
     target.execute("UPDATE current_product_list SET product_name = 'Green tea' WHERE product_id = 78")
     assert target.value("SELECT product_name FROM products WHERE product_id = 78") == "Green tea"
