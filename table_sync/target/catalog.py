@@ -73,7 +73,7 @@ WHERE c.oid = ANY (ARRAY(
     SELECT oid FROM unnest(CAST(:schemas AS name[]), CAST(:tables AS name[])) AS wanted (space, name)
     JOIN pg_class ON relname = name AND relnamespace = to_regnamespace(quote_ident(space))))
   AND c.relkind::text = ANY (:kinds)
-  AND n.nspname NOT IN ('rowferry', 'information_schema') AND n.nspname !~ '^pg_'
+  AND n.nspname NOT IN ('rowferry', 'information_schema') AND (n.nspname !~ '^pg_' OR n.oid = pg_my_temp_schema())
 """
 
 _FOREIGN_KEYS = f"""

@@ -88,4 +88,5 @@ def _is_installed(stored: StoredObject) -> bool:
 def _differs(stored: StoredObject, change: Change | None) -> bool:
     if change is None or change.report.state == "by_hand":
         return change is None or not change.is_unreadable
-    return bool(change.work.statements) and tuple(change.work.statements) != stored.statements
+    readings = (tuple(change.work.statements), tuple(change.work.other_reading))
+    return bool(change.work.statements) and stored.statements not in readings

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -21,6 +22,15 @@ from table_sync.values.fit import can_fit
 
 
 def create_proved(session: Session, connection: sa.Connection, view: NewView) -> Change:
+    first, work = _attempt(session, connection, view), view.change.work
+    if first.report.carried or not work.other_reading:
+        return first
+    other = replace(view.change, work=replace(work, statements=work.other_reading))
+    second = _attempt(session, connection, replace(view, change=other))
+    return second if second.report.carried else first
+
+
+def _attempt(session: Session, connection: sa.Connection, view: NewView) -> Change:
     """Any error is the view's alone, since a view that is too slow to read must not stop a cut-over."""
     try:
         with connection.begin():

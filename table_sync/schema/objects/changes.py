@@ -39,6 +39,8 @@ class Work:
     # Tests the rows against a foreign key, after the statements.
     validation: str | None = None
     is_required: bool = False
+    # For a view that SQL Server's pages let one read in two ways: the other, to try if the first fails its proof.
+    other_reading: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

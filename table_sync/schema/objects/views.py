@@ -10,7 +10,7 @@ from table_sync.planning.partners import created_names
 from table_sync.schema.objects.changes import Change, Work, of_database, readable
 from table_sync.schema.objects.homes import Site
 from table_sync.schema.translate.definitions import names_read_by_view, translate_view
-from table_sync.schema.translate.surroundings import Column, Relation, Untranslatable
+from table_sync.schema.translate.surroundings import Column, Relation, Translation, Untranslatable
 from table_sync.target import ddl, object_ddl
 from table_sync.values.fit import ignores_case, is_padded
 
@@ -53,14 +53,21 @@ def _view(
     if is_taken or any(name == each.target for each in known.values()):
         raise Untranslatable(f"The target already has something called {name}.")
     surroundings = replace(site.surroundings(site.settings), relations=known)
-    query = translate_view(readable(site.design, view.definition), view.name, relation.columns, surroundings)
+    definition = readable(site.design, view.definition)
+    query = translate_view(definition, view.name, relation.columns, surroundings)
     reads[view.name] = query.relations.union(*(reads.get(each, ()) for each in query.relations))
-    statements = object_ddl.create_view(name, [column.name for column in relation.columns], query.sql)
-    return Work(
-        [*statements, ddl.revoke_all(name, site.api_roles)],
-        [object_ddl.drop_view(name)],
-        name in inventory.own_views,
+    work = Work(_statements(site, relation, query), [object_ddl.drop_view(name)], name in inventory.own_views)
+    if "money" not in definition.casefold():
+        return work
+    other = translate_view(
+        definition, view.name, relation.columns, replace(surroundings, rounds_real_singly=True)
     )
+    return work if other == query else replace(work, other_reading=_statements(site, relation, other))
+
+
+def _statements(site: Site, view: Relation, query: Translation) -> list[str]:
+    created = object_ddl.create_view(view.target, [column.name for column in view.columns], query.sql)
+    return [*created, ddl.revoke_all(view.target, site.api_roles)]
 
 
 def _columns(site: Site, view: View) -> tuple[Column, ...]:

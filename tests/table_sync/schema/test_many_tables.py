@@ -23,7 +23,9 @@ def test_a_complete_schema_costs_as_many_statements_for_twelve_tables_as_for_two
     add_constraints(databases, range(1, 13))
 
     def statements_for(count):
-        with mock.patch.object(psycopg.Cursor, "execute", autospec=True, side_effect=psycopg.Cursor.execute) as sent:
+        with mock.patch.object(
+            psycopg.Cursor, "execute", autospec=True, side_effect=psycopg.Cursor.execute
+        ) as sent:
             assert add_constraints(databases, range(1, count + 1)).statements == []
         return sent.call_count
 
