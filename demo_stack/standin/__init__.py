@@ -5,4 +5,6 @@ Rows live in Postgres. `tds` speaks the protocol, `tsql` translates expressions 
 
 It differs from SQL Server in these ways: readers pass over uncommitted rows (as on Azure SQL), a batch ends
 at its first error, text sorts by ICU's rules, and xml and spatial values keep the text that they were given.
+Procedures and triggers are stored and never run, and an encrypted column is only marked as such.
+The files that comments name are pages of Microsoft's documentation, in MicrosoftDocs/sql-docs.
 """

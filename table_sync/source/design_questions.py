@@ -1,6 +1,6 @@
 """The statements that describe a whole database. A definition that a server won't give is NULL."""
 
-from table_sync.source.questions import Question, optional, unicode
+from table_sync.source.questions import Question, optional, unicode, where_known
 
 ANY_OBJECT = "IS NOT NULL"
 TABLE_SPELLINGS = Question(
@@ -61,7 +61,7 @@ BY_NAME = {
         FROM sys.partitions p JOIN sys.allocation_units u ON u.container_id = p.partition_id
         WHERE p.index_id < 2 GROUP BY p.object_id"""),
     "modules": _with_definition("SELECT object_id, {} FROM sys.sql_modules"),
-    "sequences": optional(
+    "sequences": where_known(
         _SEQUENCES.format("CASE WHEN last_used_value IS NULL THEN 0 ELSE 1 END"), _SEQUENCES.format("NULL")
     ),
     "utc_offset": Question("SELECT DATEPART(TZOFFSET, SYSDATETIMEOFFSET())"),

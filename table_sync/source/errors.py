@@ -8,7 +8,7 @@ from table_sync.model.errors import Refused, RowferryError, Unreachable
 _PASSING_NUMBERS = {601, 615, 926, 1205, 4221, 10928, 10929, 40197, 40501, 49918, 49919, 49920}
 _CANNOT_OPEN_DATABASE, _LOGIN_FAILED, _LOCK_TIMEOUT = 4060, 18456, 1222
 _INVALID_NAME = {195, 207, 208}
-_UNAVAILABLE = 40613
+_TRUNCATED, _UNAVAILABLE = 8152, 40613
 _NO_PERMISSION = {229, 230, 262, 297, 300, 916}
 # What OpenSSL says of TLS 1.0 and 1.1, and of the SHA-1 certificate that SQL Server made for itself until 2016.
 _OLD_TLS = re.compile(
@@ -26,6 +26,10 @@ class SourceSaidNo(RowferryError):
 
 class NoSuchName(SourceSaidNo):
     """Also what an older server says of a newer function, catalogue view or column."""
+
+
+class TooLong(SourceSaidNo):
+    """What a server before 2016 says when asked to hash more than 8,000 bytes."""
 
 
 class NotPermitted(RowferryError):
@@ -71,6 +75,8 @@ def explain(state: str, numbers: set[int], text: str, password_hint: str, settin
         return NotPermitted(f"SQL Server: {cause}. Grant SELECT on it to the login in {setting}.")
     if found := _explain_connecting(state, text, cause, setting):
         return found
+    if _TRUNCATED in numbers:
+        return TooLong(f"SQL Server: {cause}.")
     is_unknown = numbers & _INVALID_NAME or "does not exist" in text
     return (NoSuchName if is_unknown else SourceSaidNo)(f"SQL Server: {cause}.")
 

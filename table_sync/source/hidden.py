@@ -9,7 +9,7 @@ from table_sync.model.names import display_list, display_name
 from table_sync.model.remedies import Remedy, by_statement
 from table_sync.source.errors import NotPermitted
 from table_sync.source.expressions import quote, table_reference
-from table_sync.source.questions import Question, ask, optional, unicode
+from table_sync.source.questions import Question, ask, unicode, where_known
 from table_sync.source.server import Rows, Session
 from table_sync.source.sql import Sql
 
@@ -25,7 +25,7 @@ WHERE name NOT IN ('sys', 'INFORMATION_SCHEMA', 'guest') AND schema_id NOT BETWE
   AND COALESCE(HAS_PERMS_BY_NAME(QUOTENAME(name), 'SCHEMA', 'VIEW DEFINITION'), 0) = 0
 ORDER BY name
 """)
-_DENIED_OBJECTS = optional("""
+_DENIED_OBJECTS = where_known("""
 SELECT major_id FROM sys.database_permissions
 WHERE class = 1 AND state = 'D' AND type = 'SL' AND major_id > 0 AND OBJECT_NAME(major_id) IS NULL
 """)
@@ -34,7 +34,7 @@ SELECT t.object_id, {unicode("SCHEMA_NAME(t.schema_id)")}, {unicode("t.name")},
        (SELECT SUM(p.rows) FROM sys.partitions p WHERE p.object_id = t.object_id AND p.index_id < 2)
 FROM sys.tables t WHERE t.is_ms_shipped = 0
 """
-_FILTERED_TABLES = optional(f"""{_TABLES} AND t.object_id IN (
+_FILTERED_TABLES = where_known(f"""{_TABLES} AND t.object_id IN (
   SELECT f.target_object_id FROM sys.security_predicates f JOIN sys.security_policies s ON s.object_id = f.object_id
   WHERE s.is_enabled = 1 AND f.predicate_type = 0)
 """)
@@ -67,7 +67,7 @@ def read_hidden(session: Session, rights: Rights | None = None) -> tuple[Hidden,
         return tuple(found)
     if rights.may_read_definitions:
         return tuple(_rows_behind_policies(session, *ask(session, [_FILTERED_TABLES])))
-    return (*found, *_rows_that_are_missing(session, *ask(session, [optional(_TABLES)]), grant=grant))
+    return (*found, *_rows_that_are_missing(session, *ask(session, [where_known(_TABLES)]), grant=grant))
 
 
 def _unseen_tables(session: Session, rights: Rights, grant: Remedy) -> Iterator[Hidden]:

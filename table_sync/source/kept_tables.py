@@ -21,7 +21,7 @@ from table_sync.source.tables import (
     table_of,
 )
 
-# Altering a table or one of its indexes moves its date.
+# Altering a table, or making an index on it, moves its date.
 _STAMP = "object_id, CAST(modify_date AS datetime2(3)), max_column_id_used"
 _STAMPS = Question(f"SELECT {unicode('SCHEMA_NAME(schema_id)')}, {unicode('name')}, {_STAMP} FROM sys.tables")
 _STAMP_OF_ONE = Question(f"SELECT {_STAMP} FROM sys.tables WHERE object_id = @id")
@@ -64,7 +64,7 @@ def _tables(session: Session, wanted: TableName) -> dict[TableName, tuple[tuple[
 
 
 def _read_all(session: Session) -> dict[TableName, tuple[tuple[Any, ...], SourceTable]]:
-    """The stamps come first, so a change during the read makes one stale. Rights to masks have no stamp."""
+    """The stamps come first, so a change during the read makes one stale."""
     questions = [
         _STAMPS,
         COLUMN_SPELLINGS,
@@ -78,8 +78,9 @@ def _read_all(session: Session) -> dict[TableName, tuple[tuple[Any, ...], Source
     for schema, table, *stamp in stamps:
         name = spellings.table(TableName(schema, table))
         columns = column_rows(columns_of.get(stamp[0], []), spellings.columns(name))
-        if columns and not any(column.is_masked for column in columns):
-            indexes = indexes_of(index_rows_of.get(stamp[0], []), columns)
+        indexes = indexes_of(index_rows_of.get(stamp[0], []), columns)
+        # No stamp shows a lost right to unmask, or for sure a dropped unique index that stands in for a primary key.
+        if any(index.is_primary_key for index in indexes) and not any(column.is_masked for column in columns):
             tables[name] = (
                 tuple(stamp),
                 table_of(session, name, columns, indexes, [], is_view=False, origin=origin),

@@ -122,9 +122,6 @@ class Selection:
         text = f"SELECT TOP (1) {parts} FROM ({page.text}) AS t ({names}) ORDER BY {order}"
         return Sql(text, page.parameters)
 
-    def last_identity(self) -> Sql:
-        return Sql("SELECT IDENT_CURRENT(?)", (expressions.table_reference(self.table.name),))
-
     def null_key(self) -> Sql:
         is_null = " OR ".join(f"{column_reference(column)} IS NULL" for column in self.key)
         where = replace(self, from_key=None).within(Span(), Sql(f"({is_null})"))

@@ -15,10 +15,17 @@ class Question:
 
     statement: str
     fallbacks: tuple[str | None, ...] = ()
+    # The errors after which the next form is tried.
+    excuses: tuple[type[Exception], ...] = (SourceSaidNo, NotPermitted)
 
 
 def optional(statement: str, *fallbacks: str) -> Question:
     return Question(statement, (*fallbacks, None))
+
+
+def where_known(statement: str, *fallbacks: str) -> Question:
+    """For an answer that matters: it is missing only where the server doesn't know a name in the statement."""
+    return Question(statement, (*fallbacks, None), (NoSuchName,))
 
 
 def unicode(expression: str) -> str:
@@ -29,29 +36,27 @@ def unicode(expression: str) -> str:
 def ask(session: Session, questions: Sequence[Question], *declarations: Sql) -> list[Rows]:
     """`declarations` set the variables that the questions use."""
     lacking: set[str] = session.server.known.setdefault((session.database, Question), set())
-    forms = [[f for f in (q.statement, *q.fallbacks) if f not in lacking] for q in questions]
-    firsts = [options[0] for options in forms]
+    firsts = [_forms(question, lacking)[0] for question in questions]
     try:
         answers = iter(session.results([*declarations, *(Sql(first) for first in firsts if first)]))
     except (SourceSaidNo, NotPermitted):
-        return [_first_answer(session, options, declarations, lacking) for options in forms]
+        return [_answer(session, question, declarations, lacking) for question in questions]
     return [next(answers) if first else [] for first in firsts]
 
 
-def _first_answer(
-    session: Session, forms: Sequence[str | None], declarations: Sequence[Sql], lacking: set[str]
-) -> Rows:
-    form, *others = forms
-    if form is None:
-        return []
-    try:
-        return session.results([*declarations, Sql(form)])[0]
-    except (SourceSaidNo, NotPermitted) as error:
-        if not others:
-            raise
-        if isinstance(error, NoSuchName):
-            lacking.add(form)
-    return _first_answer(session, others, declarations, lacking)
+def _forms(question: Question, lacking: set[str]) -> list[str | None]:
+    return [form for form in (question.statement, *question.fallbacks) if form not in lacking]
+
+
+def _answer(session: Session, question: Question, declarations: Sequence[Sql], lacking: set[str]) -> Rows:
+    *earlier, last = _forms(question, lacking)
+    for form in filter(None, earlier):
+        try:
+            return session.results([*declarations, Sql(form)])[0]
+        except question.excuses as error:
+            if isinstance(error, NoSuchName):
+                lacking.add(form)
+    return session.results([*declarations, Sql(last)])[0] if last else []
 
 
 def by_first(rows: Rows) -> dict[object, Rows]:

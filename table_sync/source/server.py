@@ -14,7 +14,15 @@ from sqlalchemy.pool import PoolProxiedConnection, QueuePool
 from table_sync.model.errors import Refused
 from table_sync.model.servers import SOURCE_URL
 from table_sync.source import logins
-from table_sync.source.errors import LinkLost, NotPermitted, SourceSaidNo, Waking, explain, numbers_in
+from table_sync.source.errors import (
+    LinkLost,
+    NotPermitted,
+    SourceSaidNo,
+    TooLong,
+    Waking,
+    explain,
+    numbers_in,
+)
 from table_sync.source.sql import Sql, joined
 from table_sync.source.url import SourceUrl, parse_source_url
 
@@ -137,7 +145,7 @@ class Session:
         if key not in known:
             with closing(self._for_rows.connect()) as connection:
                 major = logins.major_version(connection.dbapi_connection)
-            known[key] = major < _SQL_SERVER_2016 and not self._answers(_LONG_HASH)
+            known[key] = major < _SQL_SERVER_2016 and not self._hashes_long_values()
         return bool(known[key])
 
     def connect(self) -> None:
@@ -201,10 +209,10 @@ class Session:
             cursor.execute(statement.text, *statement.parameters)
         return cursor
 
-    def _answers(self, statement: str) -> bool:
+    def _hashes_long_values(self) -> bool:
         try:
-            self.rows(statement)
-        except SourceSaidNo:
+            self.rows(_LONG_HASH)
+        except TooLong:
             return False
         return True
 

@@ -8,7 +8,7 @@ from sqlglot import exp
 from demo_stack.standin.errors import Interrupted, SqlError, unsupported
 from demo_stack.standin.session import Session, Step, planned
 from demo_stack.standin.sqltypes import NVARCHAR_MAX, Datum, plain_text
-from demo_stack.standin.statements import access, objects, rows, tables
+from demo_stack.standin.statements import access, alterations, objects, rows, tables
 from demo_stack.standin.tsql.conversions import convert
 from demo_stack.standin.tsql.expressions import condition, scalar
 from demo_stack.standin.tsql.syntax import Reader
@@ -62,7 +62,7 @@ def _statement(reader: Reader) -> Step:
     if opening := reader.choice(*_STATEMENTS):
         return _STATEMENTS[opening](reader)
     reader.expect("CREATE")
-    return tables.create_index(reader)
+    return alterations.create_index(reader)
 
 
 def _begin(reader: Reader) -> Step:
@@ -219,11 +219,11 @@ _STATEMENTS: dict[str, Callable[[Reader], Step]] = {
     "CREATE VIEW": tables.create_view,
     "CREATE OR ALTER VIEW": partial(tables.create_view, replaces=True),
     "ALTER VIEW": partial(tables.create_view, replaces=True),
-    "ALTER TABLE": tables.alter_table,
+    "ALTER TABLE": alterations.alter_table,
     "DROP SCHEMA": tables.drop_schema,
     "DROP TABLE": tables.drop_table_or_view,
     "DROP VIEW": tables.drop_table_or_view,
-    "DROP INDEX": tables.drop_index,
+    "DROP INDEX": alterations.drop_index,
     "DBCC CHECKIDENT": tables.reseed,
     **{f"CREATE {word}": partial(objects.create_module, word=word) for word in objects.MODULE_TYPES},
     "CREATE SEQUENCE": objects.create_sequence,

@@ -27,26 +27,7 @@ from demo_stack.standin.tsql.arithmetic import operate
 from demo_stack.standin.tsql.conversions import LINGUISTIC, comparable, convert, order_key, unified
 from demo_stack.standin.tsql.scope import Scope, late, only
 from demo_stack.standin.tsql.stored_form import users_function
-from demo_stack.standin.tsql.syntax import Reader
-
-_OPERATORS: dict[type, str] = {
-    exp.Add: "+",
-    exp.Sub: "-",
-    exp.Mul: "*",
-    exp.Div: "/",
-    exp.Mod: "%",
-    exp.BitwiseAnd: "&",
-    exp.BitwiseOr: "|",
-    exp.BitwiseXor: "#",
-}
-_COMPARISONS: dict[type, str] = {
-    exp.EQ: "=",
-    exp.NEQ: "<>",
-    exp.LT: "<",
-    exp.LTE: "<=",
-    exp.GT: ">",
-    exp.GTE: ">=",
-}
+from demo_stack.standin.tsql.syntax import COMPARISONS, OPERATORS, Reader
 
 
 def scalar(node: exp.Expr, scope: Scope) -> Value:
@@ -106,8 +87,8 @@ def _scalar(node: exp.Expr, scope: Scope) -> Value:
             return _call(node, scope)
         case exp.Window():
             return _window(node, scope)
-    if operator := _OPERATORS.get(type(node)):
-        return operate(operator, scalar(node.this, scope), scalar(node.expression, scope))
+    if operator := OPERATORS.get(type(node)):
+        return operate(operator.replace("^", "#"), scalar(node.this, scope), scalar(node.expression, scope))
     raise unsupported(f"{node.key.upper()} as a value")
 
 
@@ -132,7 +113,7 @@ def condition(node: exp.Expr, scope: Scope) -> str:
             return _like(node, "", scope)
         case exp.Escape() if isinstance(node.this, exp.Like):
             return _like(node.this, node.expression.name, scope)
-    if operator := _COMPARISONS.get(type(node)):
+    if operator := COMPARISONS.get(type(node)):
         sides = [scalar(node.this, scope), scalar(node.expression, scope)]
         left, right = comparable(sides, ordered=operator not in ("=", "<>"))
         return f"({left} {operator} {right})"

@@ -1,6 +1,6 @@
 """An expression as SQL Server stores it: names in brackets, numbers in parentheses, BETWEEN and IN spelled out.
 
-Microsoft promises only that the meaning is kept (sys-check-constraints-transact-sql.md).
+Microsoft documents where it stands (sys-check-constraints-transact-sql.md) but not its form, so details may differ.
 """
 
 from dataclasses import dataclass
@@ -10,26 +10,8 @@ from sqlglot import exp
 from demo_stack.standin.catalog import Database, Module, Table
 from demo_stack.standin.errors import unsupported
 from demo_stack.standin.sqltypes import MAX, SCALED_MOMENTS, SqlType
-from demo_stack.standin.tsql.syntax import Reader
+from demo_stack.standin.tsql.syntax import COMPARISONS, OPERATORS, Reader
 
-_ARITHMETIC: dict[type, str] = {
-    exp.Add: "+",
-    exp.Sub: "-",
-    exp.Mul: "*",
-    exp.Div: "/",
-    exp.Mod: "%",
-    exp.BitwiseAnd: "&",
-    exp.BitwiseOr: "|",
-    exp.BitwiseXor: "^",
-}
-_COMPARISONS: dict[type, str] = {
-    exp.EQ: "=",
-    exp.NEQ: "<>",
-    exp.LT: "<",
-    exp.LTE: "<=",
-    exp.GT: ">",
-    exp.GTE: ">=",
-}
 _FACTORS = (exp.Mul, exp.Div, exp.Mod)
 _WITH_DATE_PART = ("DATEADD", "DATEDIFF", "DATEDIFF_BIG", "DATEPART")
 
@@ -101,7 +83,7 @@ class _Writer:
             case exp.NextValueFor():
                 return f"NEXT VALUE FOR {_bracketed(*node.this)}"
             case exp.Neg():
-                return f" -{self._operand(node.this, *_ARITHMETIC)}"
+                return f" -{self._operand(node.this, *OPERATORS)}"
             case exp.Convert():
                 style = "" if node.args["style"] is None else f",({node.args['style']})"
                 return f"CONVERT({_type(node.args['to'])},{self.write(node.this)}{style})"
@@ -111,9 +93,9 @@ class _Writer:
                 return self._case(node)
             case exp.Anonymous():
                 return self._call(node)
-        if operator := _ARITHMETIC.get(type(node)):
+        if operator := OPERATORS.get(type(node)):
             # Only a product inside a sum goes without parentheses.
-            enclosed = [kind for kind in _ARITHMETIC if isinstance(node, _FACTORS) or kind not in _FACTORS]
+            enclosed = [kind for kind in OPERATORS if isinstance(node, _FACTORS) or kind not in _FACTORS]
             return operator.join(self._operand(side, *enclosed) for side in (node.this, node.expression))
         return self._condition(node)
 
@@ -134,8 +116,8 @@ class _Writer:
                 return f"{negation}{self.write(node.this)} like {self.write(node.expression)}"
             case exp.Escape():
                 return f"{self.write(node.this)} escape {self.write(node.expression)} "
-        if operator := _COMPARISONS.get(type(node)):
-            return operator.join(self._operand(side, *_ARITHMETIC) for side in (node.this, node.expression))
+        if operator := COMPARISONS.get(type(node)):
+            return operator.join(self._operand(side, *OPERATORS) for side in (node.this, node.expression))
         raise unsupported(f"{node.key.upper()} in a definition")
 
     def _operand(self, node: exp.Expr, *enclosed: type) -> str:

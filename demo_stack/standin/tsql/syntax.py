@@ -27,6 +27,15 @@ TABLE TO TRAN TRANSACTION TRUNCATE UNIQUE UPDATE USE USER VIEW WAITFOR WHILE"""
 _NAMES = {TokenType.VAR, TokenType.IDENTIFIER}
 _TERMS = {"+": exp.Add, "-": exp.Sub, "&": exp.BitwiseAnd, "|": exp.BitwiseOr, "^": exp.BitwiseXor}
 _FACTORS = {"*": exp.Mul, "/": exp.Div, "%": exp.Mod}
+OPERATORS: dict[type, str] = {kind: sign for sign, kind in (_TERMS | _FACTORS).items()}
+COMPARISONS: dict[type, str] = {
+    exp.EQ: "=",
+    exp.NEQ: "<>",
+    exp.LT: "<",
+    exp.LTE: "<=",
+    exp.GT: ">",
+    exp.GTE: ">=",
+}
 _CONSTANTS: dict[TokenType, Callable[..., exp.Expr]] = {
     TokenType.NUMBER: partial(exp.Literal, is_string=False),
     TokenType.STRING: partial(exp.Literal, is_string=True),

@@ -3,6 +3,7 @@
 import pytest
 
 from table_sync.model.columns import TableName
+from table_sync.source.errors import SourceSaidNo
 from table_sync.source.hidden import read_hidden
 from tests.logins import login_with
 from tests.samples import numbers
@@ -62,3 +63,9 @@ def test_a_policy_that_admits_the_login_hides_nothing_from_it(source, session_at
         filter_orders(source, f"@id < 10 OR USER_NAME() = '{url.login}'")
         assert read_hidden(session_at(url)) == ()
     assert len(read_hidden(session_at(source.url))) == 1
+
+
+def test_a_failed_look_at_the_policies_is_not_taken_for_none(source, session_at):
+    source.stand_in.fail("security_policies", 701, times=2)
+    with pytest.raises(SourceSaidNo, match="701"):
+        read_hidden(session_at(source.url))

@@ -5,6 +5,7 @@ import pytest
 from table_sync.model.columns import TableName
 from table_sync.source.catalog import read_table
 from table_sync.source.digests import row_digest
+from table_sync.source.errors import SourceSaidNo
 from tests.samples import column_of
 from tests.table_sync.moving import found, load, sync
 
@@ -71,3 +72,10 @@ def test_a_variants_float_keeps_all_its_digits_on_2012(source, target, rowferry)
     load(rowferry, "Notes")
 
     assert column_of(target, "notes", "value") == ["3.0000000000000004e-001"]
+
+
+def test_a_failed_probe_does_not_pass_azure_off_as_an_old_server(source, session_at):
+    source.stand_in.play_version(source.database, 12)
+    source.stand_in.fail("HASHBYTES", 701)
+    with pytest.raises(SourceSaidNo, match="701"):
+        read_table(session_at(source.url), TableName("dbo", "Notes"))
