@@ -77,7 +77,7 @@ def utf16_bytes(column: SourceColumn) -> str:
     return f"CAST(CAST({plain_value(column)} AS nvarchar(max)) AS varbinary(max))"
 
 
-def size(columns: Sequence[SourceColumn]) -> str:
+def total_size(columns: Sequence[SourceColumn]) -> str:
     return " + ".join(f"COALESCE(CAST(DATALENGTH({column_reference(c)}) AS bigint), 0)" for c in columns)
 
 

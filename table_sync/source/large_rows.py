@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from table_sync.model.columns import Family, SourceColumn
 from table_sync.model.keys import raw_bytes
-from table_sync.source.expressions import CODE_PAGE_TYPES, column_reference, plain_value
+from table_sync.source.expressions import CODE_PAGE_TYPES, column_reference, plain_value, total_size
 from table_sync.source.queries import Selection
 from table_sync.source.server import Session
 from table_sync.source.sql import Sql
@@ -38,6 +38,22 @@ def read_row(session: Session, selection: Selection, where: Sql) -> tuple[list[p
     places = [place - len(selection.columns) for place in long]
     columns = _put_together(session.arrow_batches(statement, where.parameters, 1), places)
     return (columns, unread) if columns else None
+
+
+def values_or_unread(selection: Selection) -> list[str]:
+    """For a scan, which can't come back to a row: its values, where those of a row above `LARGEST` come empty.
+
+    One more expression comes first. It is the batch's note of such a row, and otherwise NULL.
+    """
+    values, columns = selection.values(), selection.columns
+    long = [place for place, column in enumerate(columns) if column.is_unbounded]
+    if not long:
+        return ["CAST(NULL AS smallint)", *values]
+    is_too_large = f"{total_size([columns[place] for place in long])} > {LARGEST}"
+    for place in long:
+        empty, whole = _piece(columns[place], None), f"CAST({values[place]} AS {_read_as(columns[place])})"
+        values[place] = f"CASE WHEN {is_too_large} THEN {empty} ELSE {whole} END"
+    return [f"CAST(CASE WHEN {is_too_large} THEN {~long[0]} END AS smallint)", *values]
 
 
 def _put_together(pieces: Iterable[pa.RecordBatch], places: Sequence[int]) -> list[pa.Array]:
@@ -84,7 +100,7 @@ def _statement(selection: Selection, where: Sql, sizes: dict[int, int], *, is_re
 def _piece(column: SourceColumn, size: int | None) -> str:
     """The last piece takes all the rest, so the value is whole even if it has grown. No size gives an empty one."""
     is_binary, is_narrow = column.family is Family.BINARY, column.type in CODE_PAGE_TYPES
-    read_as = "varbinary(max)" if is_binary else "nvarchar(max)"
+    read_as = _read_as(column)
     if size is None:
         return f"CAST({'0x' if is_binary else repr('')} AS {read_as})"
     whole = f"CAST({plain_value(column)} AS {'varchar(max)' if is_narrow else read_as})"
@@ -100,3 +116,7 @@ def _piece(column: SourceColumn, size: int | None) -> str:
     start, end = start_of(_NUMBER), start_of(f"({_NUMBER} + 1)")
     count = f"CASE WHEN {_NUMBER} = {_PIECES - 1} THEN {_ALL_THE_REST} ELSE {end} - {start} END"
     return f"CAST(SUBSTRING({whole}, {start}, {count}) AS {read_as})"
+
+
+def _read_as(column: SourceColumn) -> str:
+    return "varbinary(max)" if column.family is Family.BINARY else "nvarchar(max)"

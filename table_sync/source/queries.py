@@ -99,7 +99,9 @@ class Selection:
         return self._ordered([*self.source_key.selected, *self.mark()], where, limit)
 
     def sizes(self, where: Sql, limit: int) -> Sql:
-        return self._ordered([expressions.size([c for c in self.columns if c.is_unbounded])], where, limit)
+        return self._ordered(
+            [expressions.total_size([c for c in self.columns if c.is_unbounded])], where, limit
+        )
 
     def utf16(self, column: SourceColumn, where: Sql, limit: int) -> Sql:
         return self._ordered([*self.source_key.selected, expressions.utf16_bytes(column)], where, limit)

@@ -152,9 +152,6 @@ class Session:
         """Logs in, unless a connection is kept."""
         self._for_rows.connect().close()
 
-    def connect_arrow(self) -> None:
-        """Rows come over the same connection."""
-
     def rows(self, statement: str, parameters: Sequence[object] = ()) -> Rows:
         return self.results([Sql(statement, tuple(parameters))])[0]
 
