@@ -5,13 +5,11 @@ from dataclasses import dataclass
 
 from table_sync.model.fingerprints import count_in
 from table_sync.model.keys import Span
-from table_sync.planning.sides import Sides
-from table_sync.registry import key_ranges
 from table_sync.registry.key_ranges import KeyRange
 from table_sync.source import range_sums
 from table_sync.sync.follow.budget import Budget
+from table_sync.sync.follow.mender import Mender
 from table_sync.sync.follow.rotation import rows_in, up_to
-from table_sync.sync.state.recorder import Recorder
 from table_sync.target.range_counts import count_ranges
 
 # A first guess, on the slow side.
@@ -50,20 +48,19 @@ class Sweep:
 
 @dataclass(frozen=True)
 class Check:
-    """Each call stores which ranges it found equal, so a pass that ends early has still got further."""
+    """Each call notes which ranges it found equal, so a pass that ends early has still got further."""
 
-    sides: Sides
-    recorder: Recorder
+    mender: Mender
     budget: Budget
 
     def by_fingerprints(self, ranges: Sequence[KeyRange]) -> list[KeyRange]:
-        sides = self.sides
+        sides = self.mender.sides
         with self.budget.spending():
             found = range_sums.fingerprints(sides.session, sides.reader.selection, _spans(ranges))
         equal = [each for each, now in zip(ranges, found, strict=True) if now == each.fingerprint]
         counts = count_ranges(sides.target, [(each.span, each.delivered_count) for each in equal])
-        checked_at = self.recorder.lease.started_at
-        self._store(
+        checked_at = self.mender.recorder.lease.started_at
+        self.mender.note_equal(
             {
                 each.id: {"checked_at": checked_at, "target_count": count}
                 for each, count in zip(equal, counts, strict=True)
@@ -73,21 +70,18 @@ class Check:
 
     def by_keys(self, ranges: Sequence[KeyRange]) -> list[KeyRange]:
         """Finds inserts and deletes without hashing a row."""
-        session, keys = self.sides.session, self.sides.reader.without_marks().selection
+        session, keys = self.mender.sides.session, self.mender.sides.reader.without_marks().selection
         with self.budget.spending():
-            if self.sides.plan.key_kind.is_ordered_alike:
+            if self.mender.sides.plan.key_kind.is_ordered_alike:
                 found = range_sums.fingerprints(session, keys, _spans(ranges))
                 equal = [each for each, now in zip(ranges, found, strict=True) if _has_keys(each, now)]
             else:
                 counts = range_sums.counts(session, keys, _spans(ranges))
                 equal = [each for each, now in zip(ranges, counts, strict=True) if now == each.source_count]
-        self._store({each.id: {"counted_at": self.recorder.lease.started_at} for each in equal})
+        self.mender.note_equal(
+            {each.id: {"counted_at": self.mender.recorder.lease.started_at} for each in equal}
+        )
         return _others(ranges, equal)
-
-    def _store(self, changes: dict[int, dict[str, object]]) -> None:
-        if changes:
-            with self.recorder.recording() as connection:
-                key_ranges.change_ranges(connection, changes)
 
 
 def _has_keys(recorded: KeyRange, fingerprint: str) -> bool:

@@ -157,5 +157,6 @@ class Following:
             settled_by_others=None,
         )
         with self._recorder.recording() as connection:
+            self._mender.store_notes(connection)
             key_ranges.write_watch(connection, self._recorder.worker_id, watch)
         self._tally.counts.update(self._before.settled_by_others or {})

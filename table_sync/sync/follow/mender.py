@@ -1,9 +1,11 @@
 """Takes ranges and keys that need a look, and mends them in groups until the pass's time is up."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import pyarrow as pa
+import sqlalchemy as sa
 
 from table_sync.planning.sides import Sides
 from table_sync.registry import key_ranges
@@ -18,6 +20,9 @@ from table_sync.sync.state.tally import Tally
 # How many ranges are held in memory and written together.
 _LISTED_AT_ONCE = 20
 _LOOKED_UP_AT_ONCE = 200
+
+# By range, new values for its fields.
+Notes = Mapping[int, Mapping[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,7 @@ class Mender:
     listed: set[int] = field(default_factory=set)
     is_behind: bool = False
     _ranges: list[KeyRange] | None = None
+    _notes: Notes = field(default_factory=dict)
 
     @property
     def ranges(self) -> list[KeyRange]:
@@ -57,7 +63,20 @@ class Mender:
         return self.minds_the_time and self.tally.is_out_of_time
 
     def forget_ranges(self) -> None:
+        self._store_notes_now()
         self._ranges = None
+
+    def note_equal(self, changes: Notes) -> None:
+        """For ranges that a check found equal. Each note is stored with the next, so an idle pass writes once."""
+        self._store_notes_now()
+        self._ranges = [
+            replace(each, **changes[each.id]) if each.id in changes else each for each in self.ranges
+        ]
+        self._notes = changes
+
+    def store_notes(self, connection: sa.Connection) -> None:
+        key_ranges.change_ranges(connection, self._notes)
+        self._notes = {}
 
     def is_unsettled(self, each: KeyRange) -> bool:
         """Whether the range has to be listed, whatever its fingerprint."""
@@ -133,6 +152,11 @@ class Mender:
             allowed.append(finding)
         if allowed:
             Mending(self.sides, self.recorder, self.tally, self.options, allowed).run()
+
+    def _store_notes_now(self) -> None:
+        if self._notes:
+            with self.recorder.recording() as connection:
+                self.store_notes(connection)
 
     def _leave(self, ranges: Sequence[KeyRange]) -> None:
         self.is_behind = True

@@ -42,7 +42,7 @@ class Patrol:
         """Whatever the budget says."""
         mender, unlimited = self.mender, Budget()
         mender.mend_ranges([each for each in ranges if mender.is_unsettled(each)])
-        check = Check(mender.sides, mender.recorder, unlimited)
+        check = Check(mender, unlimited)
         sweep = Sweep(check.by_fingerprints, unlimited, self.seconds_per_row)
         settled = [each for each in ranges if not mender.is_unsettled(each)]
         self._mend(sweep.over(settled, least_rows=math.inf), unlimited)
@@ -52,7 +52,7 @@ class Patrol:
 
     def rotate(self) -> None:
         mender, limits, budget = self.mender, self.mender.sides.limits, self.budget
-        check = Check(mender.sides, mender.recorder, budget)
+        check = Check(mender, budget)
         least_rows = budget.least_rows(limits.rows_checked_every_pass)
         due = self._due()
         if self._hashes_rows and not (self.hearing.witness and self.hearing.witness.is_complete):
@@ -86,18 +86,12 @@ class Patrol:
 
     def _mend(self, statements: Iterable[list[KeyRange]], budget: Budget) -> None:
         for differing in statements:
-            self.mender.forget_ranges()
             self.mender.mend_ranges(differing, budget)
             if self.mender.is_out_of_time:
                 return
 
     def _settled(self) -> list[KeyRange]:
-        mender = self.mender
-        return [
-            each
-            for each in self.unchecked()
-            if not mender.is_unsettled(each) and each.id not in mender.held_back
-        ]
+        return [each for each in self.unchecked() if not self.mender.is_unsettled(each)]
 
     @property
     def _pace(self) -> Pace:

@@ -16,6 +16,7 @@ from tests.table_sync.moving import numbers
 from tests.table_sync.sync.follow.mirrors import written
 
 TRACK = "ALTER DATABASE CURRENT SET CHANGE_TRACKING = ON; ALTER TABLE t ENABLE CHANGE_TRACKING"
+PASS_OVER_A_VERSION = "UPDATE rowferry.delivery_records SET position = to_jsonb(position::text::bigint + 1)"
 # The passes in which the rotation gets round a hundred rows, ten at a time.
 ROUND = 10
 
@@ -118,11 +119,17 @@ def test_change_tracking_that_lost_its_list_is_not_believed(tracked, lie):
 
 def test_a_change_that_tracking_never_lists_arrives_with_the_rotation(tracked):
     tracked.source.execute("UPDATE t SET v = 1 WHERE id = 2")
-    tracked.target.execute(
-        "UPDATE rowferry.delivery_records SET position = to_jsonb(position::text::bigint + 1)"
-    )
+    tracked.target.execute(PASS_OVER_A_VERSION)
     assert written(tracked.sync("t")) == (0, 0, 0)
     go_round(tracked)
+
+
+def test_a_range_that_gets_a_delete_in_every_pass_still_has_its_turn(tracked):
+    tracked.check_only(100)
+    tracked.source.execute("UPDATE t SET v = 1 WHERE id = 2")
+    tracked.target.execute(PASS_OVER_A_VERSION)
+    tracked.source.execute("DELETE t WHERE id = 4")
+    assert written(tracked.sync("t")) == (0, 1, 1)
 
 
 def test_more_changes_than_a_witness_may_name_are_found_by_checking_everything(tracked):
