@@ -105,7 +105,7 @@ def test_two_keys_that_postgres_takes_for_one_are_never_called_equal(source, tar
         pytest.skip("Babelfish keeps no seventh digit.")
     source.execute("CREATE TABLE T (k datetime2(7) PRIMARY KEY)")
     source.execute("INSERT T VALUES ('2024-01-01T00:00:00.0000011'), ('2024-01-01T00:00:00.0000012')")
-    done(rowferry("add", "T", "--create", "--mode", "mirror"))
+    done(rowferry("add", "T", "--create", "--mode", "mirror", "--times", "cut"))
     assert failed_sync(rowferry, "T")["rows_rejected"] == 1
     target.execute("INSERT INTO t VALUES ('2025-01-01')")
 
