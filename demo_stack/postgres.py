@@ -24,8 +24,6 @@ _PATIENCE_SECONDS = 120
 
 
 def find_binaries() -> Path:
-    if named := os.environ.get("ROWFERRY_TEST_POSTGRES_BIN"):
-        return Path(named)
     if on_path := shutil.which("initdb"):
         return Path(on_path).resolve().parent
     installed = list(DEBIAN_VERSIONS.glob("*/bin/initdb"))
@@ -38,12 +36,17 @@ class Postgres:
     """Keeps its data, port and password in `folder`, so that a later start carries on with them."""
 
     def __init__(
-        self, folder: Path, *, fsync: bool = True, settings: Mapping[str, str] | None = None
+        self,
+        folder: Path,
+        *,
+        fsync: bool = True,
+        settings: Mapping[str, str] | None = None,
+        binaries: Path | None = None,
     ) -> None:
         self.folder = folder.absolute()
         self.port = 0
         self.password = ""
-        self._binaries = find_binaries()
+        self._binaries = binaries or find_binaries()
         self._fsync = fsync
         self._settings = dict(settings or {})
         # Postgres refuses to run as root.

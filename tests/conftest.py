@@ -13,16 +13,30 @@ import pytest
 
 CHINOOK = Path(__file__).resolve().parents[2] / "shared" / "chinook"
 FULL_SERVER_URL = os.environ.get("ROWFERRY_TEST_SOURCE_URL")
+TARGET_BINARIES = os.environ.get("ROWFERRY_TEST_POSTGRES_BIN")
+
+
+def _private_postgres(tmp_path_factory, binaries=None):
+    from demo_stack.postgres import Postgres
+
+    folder = tmp_path_factory.mktemp("postgres")
+    with Postgres(folder, fsync=False, settings={"full_page_writes": "off"}, binaries=binaries) as server:
+        yield server
+    shutil.rmtree(folder)
 
 
 @pytest.fixture(scope="session")
 def postgres(tmp_path_factory):
-    from demo_stack.postgres import Postgres
+    yield from _private_postgres(tmp_path_factory, Path(TARGET_BINARIES) if TARGET_BINARIES else None)
 
-    folder = tmp_path_factory.mktemp("postgres")
-    with Postgres(folder, fsync=False, settings={"full_page_writes": "off"}) as server:
-        yield server
-    shutil.rmtree(folder)
+
+@pytest.fixture(scope="session")
+def stand_in_storage(request, tmp_path_factory):
+    """The stand-in needs ICU, which another build of Postgres may lack."""
+    if TARGET_BINARIES:
+        yield from _private_postgres(tmp_path_factory)
+    else:
+        yield request.getfixturevalue("postgres")
 
 
 @pytest.fixture(scope="session")
@@ -59,10 +73,10 @@ def empty_target(postgres):
 
 
 @pytest.fixture(scope="session")
-def stand_in(postgres, tmp_path_factory):
+def stand_in(stand_in_storage, tmp_path_factory):
     from demo_stack.standin.process import StandIn
 
-    with StandIn(tmp_path_factory.mktemp("standin"), postgres) as server:
+    with StandIn(tmp_path_factory.mktemp("standin"), stand_in_storage) as server:
         yield server
 
 
