@@ -50,20 +50,22 @@ class Premises:
     key_statements: list[str] | None = None
 
 
+_COLUMNS = [table.c[each.name] for each in fields(Premises)]
+_READ = sa.select(*_COLUMNS).where(table.c.worker_id == sa.bindparam("worker_id"))
+_WRITE = insert(table).on_conflict_do_update(
+    index_elements=["worker_id"], set_={column.name: insert(table).excluded[column.name] for column in _COLUMNS}
+)
+
+
 def read_premises(connection: sa.Connection, worker_id: int) -> Premises:
-    query = sa.select(*(table.c[each.name] for each in fields(Premises))).where(
-        table.c.worker_id == worker_id
-    )
-    row = connection.execute(query).first()
+    row = connection.execute(_READ, {"worker_id": worker_id}).first()
     if row is None:
         return Premises()
     return replace(Premises(*row), conversion=row.conversion and Conversion(**row.conversion))
 
 
 def write_premises(connection: sa.Connection, worker_id: int, premises: Premises) -> None:
-    values = asdict(premises)
-    statement = insert(table).values(worker_id=worker_id, **values)
-    connection.execute(statement.on_conflict_do_update(index_elements=["worker_id"], set_=values))
+    connection.execute(_WRITE, {"worker_id": worker_id, **asdict(premises)})
 
 
 def last_recording(connection: sa.Connection, worker_id: int) -> str | None:

@@ -60,6 +60,7 @@ class Steps:
         record, ranges = follow_origin(sides, recorder, record, ranges, is_new=options.new_source)
         record = refuse_while_reseeded(sides, recorder, record, ranges, is_allowed=is_allowed)
         ranges = follow_settings(sides, recorder, ranges)
+        recorder.save_notes()
 
         following = Following(self.databases, sides, recorder, tally, options)
         following.ask_what_changed(record, ranges)

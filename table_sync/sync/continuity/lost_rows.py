@@ -53,23 +53,22 @@ class _Loss:
 
     def follow(self, options: PassOptions) -> bool:
         """Returns whether the ranges changed."""
-        recorder, premises = self.recorder, self.recorder.premises
-        at_top = self._count_at_top()
+        recorder, at_top = self.recorder, self._count_at_top()
         is_asked_for = options.refill or (options.repair and options.only_keys is None)
         is_refilled = is_asked_for or (not options.keep_erased and self._is_accident(at_top))
-        is_changed = is_refilled or self.has_new_files
-        if is_changed or (premises.target_storage, premises.erased_at_top) != (self.now.storage, at_top):
-            lost = list(self._lost_further_down()) if is_asked_for and self.has_new_files else []
-            is_reloaded = self.has_new_files or (is_refilled and at_top > 0)
-            with recorder.recording():
-                recorder.change_premises(target_storage=self.now.storage, erased_at_top=at_top)
-                for each, keys in lost:
-                    forget_keys(recorder, each.id, keys)
-                if is_refilled and (self._is_emptied or self.now.highest is not None):
-                    forget_above(recorder, self.now.highest)
-                if is_reloaded:
-                    forget_values(recorder, self.sides.plan)
-        return is_changed
+        recorder.note(target_storage=self.now.storage, erased_at_top=at_top)
+        if not (is_refilled or self.has_new_files):
+            return False
+        lost = list(self._lost_further_down()) if is_asked_for and self.has_new_files else []
+        with recorder.recording():
+            recorder.change_premises()
+            for each, keys in lost:
+                forget_keys(recorder, each.id, keys)
+            if is_refilled and (self._is_emptied or self.now.highest is not None):
+                forget_above(recorder, self.now.highest)
+            if self.has_new_files or at_top:
+                forget_values(recorder, self.sides.plan)
+        return True
 
     def _is_accident(self, at_top: int) -> bool:
         """False for an erasure, or where nothing is lost. Raises where it could be either."""

@@ -58,10 +58,7 @@ def note_source(sides: Sides, recorder: Recorder) -> None:
     origin, address = sides.plan.source.origin, sides.session.address
     known = recorder.premises.source_addresses if recorder.premises.source_origin == origin else []
     if address not in known:
-        with recorder.recording():
-            recorder.change_premises(
-                source_origin=origin, source_addresses=[address, *known][:_ADDRESSES_KEPT]
-            )
+        recorder.note(source_origin=origin, source_addresses=[address, *known][:_ADDRESSES_KEPT])
 
 
 def other_source(plan: Plan, worker_id: int, doubt: str) -> RowferryError:

@@ -49,9 +49,9 @@ class Snapshot:
         source_count, is_complete = record.rows, True
         if changes:
             source_count, is_complete = self._write(record, changes, now.storage)
-        elif (recorder.premises.target_storage, recorder.premises.conversion) != (now.storage, conversion):
-            with recorder.recording():
-                recorder.change_premises(target_storage=now.storage, conversion=conversion)
+        else:
+            recorder.note(target_storage=now.storage, conversion=conversion)
+            recorder.save_notes()
         return PassResult(
             worker_id=recorder.worker_id,
             status="ok",

@@ -26,6 +26,7 @@ class Recorder:
     lease: Lease
     parents: Parents
     premises: Premises
+    has_notes: bool = False
 
     @property
     def worker_id(self) -> int:
@@ -48,8 +49,18 @@ class Recorder:
 
     def change_premises(self, **changes: Any) -> None:
         """In the caller's transaction."""
-        self.premises = replace(self.premises, **changes)
+        self.premises, self.has_notes = replace(self.premises, **changes), False
         write_premises(self.connection, self.worker_id, self.premises)
+
+    def note(self, **changes: Any) -> None:
+        """For premises that the next pass would find again by itself. `save_notes` stores them all at once."""
+        if (premises := replace(self.premises, **changes)) != self.premises:
+            self.premises, self.has_notes = premises, True
+
+    def save_notes(self) -> None:
+        if self.has_notes:
+            with self.recording():
+                self.change_premises()
 
 
 def open_recorder(databases: Databases, connection: sa.Connection, lease: Lease) -> Recorder:
