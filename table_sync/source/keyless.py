@@ -12,6 +12,7 @@ from table_sync.model import fingerprints
 from table_sync.model.columns import Family, SourceColumn
 from table_sync.model.keys import HALF_SURROGATE, KEY, MARK, Marks, Span
 from table_sync.source import expressions
+from table_sync.source.large_rows import values_or_unread
 from table_sync.source.queries import Selection
 from table_sync.source.server import Session
 from table_sync.source.sql import Sql
@@ -72,7 +73,8 @@ class KeylessReader:
     def _batches(self, only: Sql | None) -> Iterator[pa.RecordBatch]:
         columns = self.selection.columns
         selected = (
-            f"{value} AS c{place}" for place, value in enumerate([self._digest, *self.selection.values()])
+            f"{value} AS c{place}"
+            for place, value in enumerate([self._digest, *values_or_unread(self.selection)])
         )
         statement = self._select(", ".join(selected), only)
         chunk_rows = max(
@@ -91,8 +93,7 @@ class KeylessReader:
             yield self._batch(chunks)
 
     def _batch(self, chunks: Sequence[pa.RecordBatch]) -> pa.RecordBatch:
-        digests, *values = pa.concat_batches(chunks).columns
-        halves = pa.nulls(len(digests), pa.int16())
+        digests, halves, *values = pa.concat_batches(chunks).columns
         for position, (column, text) in enumerate(zip(self.selection.columns, values, strict=True)):
             # The driver turns half a surrogate pair into U+FFFD; the stored bytes tell it from a true one.
             if column.family is Family.TEXT and len(
