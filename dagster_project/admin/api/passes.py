@@ -17,13 +17,12 @@ from dagster_project.admin.backend.models import (
 from dagster_project.admin.backend.operations import Operation, Outcome
 from dagster_project.admin.backend.shared import Backend, new_router
 from table_sync.model.errors import NotFound, Refused
-from table_sync.model.progress import Meter
 from table_sync.model.results import PassResult, Preview, Progress
 from table_sync.model.servers import server_name
 from table_sync.model.workers import Worker, WorkerSettings
 from table_sync.registry.workers import get_worker, list_workers
-from table_sync.scheduling.ordering import pass_each
-from table_sync.sync.passes import run_pass
+from table_sync.scheduling.all_tables import sync_tables
+from table_sync.sync.passes import refuse_sealed, run_pass
 from table_sync.sync.state.options import PassOptions
 from table_sync.workers.live_figures import preview
 
@@ -103,31 +102,16 @@ def sync_routes(backend: Backend) -> APIRouter:
         """A whole pass of each worker, parents before children."""
 
         def work(operation: Operation) -> tuple[object, Outcome]:
-            results = _pass_all(backend, backend.workers(request.ids), operation)
+            workers = backend.workers(request.ids)
+            for worker in workers:
+                refuse_sealed(worker)
+            options = PassOptions(waits_for_holder=True)
+            results = sync_tables(backend.databases, workers, options, operation.advance, lambda *_: None)
             return results, outcomes.of_passes(results)
 
         return backend.operations.start("sync", request, admin, work)
 
     return router
-
-
-def _pass_all(backend: Backend, workers: list[Worker], operation: Operation) -> list[PassResult]:
-    meter = Meter(operation.advance)
-    meter.start("Copying", {worker.source_name: worker.last_source_row_count for worker in workers})
-
-    def one_pass(worker: Worker) -> PassResult:
-        meter.add(worker.source_name)
-        options = PassOptions(waits_for_holder=True)
-        try:
-            result = run_pass(backend.databases, worker.id, options, meter.listener(worker.source_name))
-        except Refused as error:
-            result = PassResult(
-                worker_id=worker.id, status="error", error=str(error), remedies=error.remedies
-            )
-        meter.finish(worker.source_name)
-        return result
-
-    return pass_each(backend.target, workers, one_pass, backend.databases.max_passes)
 
 
 def _named_worker(backend: Backend, request: MigrationWorkerRunOnceRequest) -> WorkerSettings:

@@ -14,7 +14,7 @@ export function startSelection() {
   for (const box of $$(".select-all")) box.onchange = () => select(matching, box.checked);
   $("#pause-selected").onclick = () => enable(false);
   $("#resume-selected").onclick = () => enable(true);
-  $("#run-selected").onclick = () => startOperation("sync", { ids: [...selected] });
+  $("#run-selected").onclick = run;
 }
 
 export function selectionBox(id) {
@@ -45,8 +45,16 @@ function show() {
   patch($("#selected"), counted(selected.size, "worker"), " selected");
 }
 
+const unsealed = () => [...selected].filter((id) => !store.workers.get(id).sealed_at);
+
+function run() {
+  const ids = unsealed();
+  if (ids.length > 0) startOperation("sync", { ids });
+  else toast("error", "These workers are cut over, so no pass may touch their tables.");
+}
+
 async function enable(isEnabled) {
-  const ids = [...selected].filter((id) => !store.workers.get(id).sealed_at);
+  const ids = unsealed();
   const sealed = selected.size - ids.length;
   try {
     if (ids.length > 0) await enableWorkers(ids, isEnabled);
