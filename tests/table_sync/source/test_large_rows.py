@@ -92,3 +92,15 @@ def test_a_long_text_takes_less_than_four_times_its_size(source, target, rowferr
     assert times_the_value < 4
 
     assert column_of(target, "notes", "length(body)") == [1, 20 * 2**20]
+
+
+def test_a_snapshot_sets_a_row_beyond_the_limit_aside_too(source, target, rowferry, small_batches):
+    source.execute("CREATE TABLE Notes (Id int, Body ntext, Scan image)")
+    source.execute(
+        "INSERT Notes VALUES (1, 'a', 0x01), (2, REPLICATE(CAST('x' AS nvarchar(max)), 6000), NULL)"
+    )
+    added(rowferry, "Notes", "--create", "--mode", "snapshot")
+
+    assert "256 MB" in synced(rowferry)["error"]
+
+    assert target.rows("SELECT id, body, scan FROM notes") == [(1, "a", b"\1")]
