@@ -43,7 +43,9 @@ def test_it_needs_only_select_and_sends_nothing_else(stand_in_doctor, stand_in_s
     stand_in_source.execute("CREATE TABLE Orders (Id int PRIMARY KEY)")
     stand_in_source.execute(f"ALTER DATABASE {stand_in_source.database} SET CHANGE_TRACKING = ON")
     stand_in_source.execute("ALTER TABLE Orders ENABLE CHANGE_TRACKING")
-    with login_with(stand_in_source, "GRANT SELECT, VIEW CHANGE TRACKING ON SCHEMA::dbo TO {}") as url:
+    with login_with(
+        stand_in_source, "GRANT SELECT ON SCHEMA::dbo TO {}", "GRANT VIEW CHANGE TRACKING ON Orders TO {}"
+    ) as url:
         monkeypatch.setenv("ROWFERRY_SOURCE_URL", url)
         assert "Change Tracking answers" in done(stand_in_doctor()).out
     sent = [
@@ -60,11 +62,11 @@ def test_it_needs_only_select_and_sends_nothing_else(stand_in_doctor, stand_in_s
 @pytest.mark.parametrize(
     ("pattern", "replacement", "check", "wrong"),
     [
-        (r"CAST\('0.0001' AS money\)(?=\))", "CAST('0' AS money)", "money", "Wrong values"),
+        (r"CAST\('0.0001' AS money\)(?= AS)", "CAST('0' AS money)", "money", "Wrong values"),
         (
-            r"HASHBYTES\('MD5', CONCAT\(CAST\(N'' AS nvarchar\(max\)\)",
-            r"HASHBYTES('MD5', CONCAT(N''",
-            "nvarchar(max)",
+            r"(CAST\(t\.\[V\] AS nvarchar\(max\)\)) COLLATE",
+            r"UPPER(\1) COLLATE",
+            "nvarchar(20)",
             "same digest",
         ),
         (r"t\.\[K\] > ", "t.[K] >= ", "key uniqueidentifier", "Wrong"),
