@@ -1,6 +1,7 @@
 """One asset for each target table, with its source upstream and its check `equals_source`."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Iterator, Sequence
 
 import dagster as dg
 
@@ -23,6 +24,7 @@ def table_assets(
     if not tables:
         return []
     _refuse_shared_keys(tables, translator)
+    tables = list(_without_clashes(tables, translator))
     specs = [_table_spec(table, translator) for table in tables]
     sources = {translator.source_key(source): source for table in tables for source in table.sources}
 
@@ -66,6 +68,21 @@ def _refuse_shared_keys(tables: Sequence[SyncedTable], translator: TableTranslat
         if names.setdefault(key, name) != name:
             raise Refused(
                 f"{names[key]} and {name} both get the asset key {key.to_user_string()}. Each needs its own."
+            )
+
+
+def _without_clashes(tables: Sequence[SyncedTable], translator: TableTranslator) -> Iterator[SyncedTable]:
+    """Dagster joins a key into one word, so `a__b.c` beside `a.b__c` would keep all definitions from loading."""
+    taken: set[str] = set()
+    for table in tables:
+        word = translator.asset_key(table).to_python_identifier()
+        if taken.isdisjoint(words := {word, f"{word}_{CHECK_NAME}"}):
+            taken |= words
+            yield table
+        else:
+            logging.getLogger("rowferry").warning(
+                "%s is synced, but has no asset: Dagster can't tell its key from another table's.",
+                display_name(table.schema_name, table.name),
             )
 
 

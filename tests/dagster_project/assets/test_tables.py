@@ -150,6 +150,13 @@ def test_any_table_name_gets_a_key_of_its_own(project, source, target):
     assert len(defs.resolve_asset_graph().get(dg.AssetKey(["public", "order_lines"])).parent_keys) == 2
 
 
+def test_keys_that_dagster_cannot_tell_apart_keep_nothing_from_loading(project, source, target, caplog):
+    for schema, table in [("a", "b__c"), ("a__b", "c"), ("a", "t"), ("a", "t_equals_source")]:
+        insert_worker(source, target, table, table, target_schema=schema)
+    dg.Definitions.validate_loadable(project.load())
+    assert caplog.text.count("is synced, but has no asset") == 2
+
+
 def test_a_translator_changes_keys_and_groups(project, orders):
     patterns = Translation(key="shop/$table", group_name="raw_$schema", source_key="legacy/$table")
     node = (
