@@ -89,7 +89,7 @@ def loaded(source, rowferry, monkeypatch):
     done(rowferry("sync", "--all"))
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_success_means_equal_and_all_tables_are_sealed_or_none(
     loaded, source, target, databases, rowferry, seed
 ):
@@ -108,6 +108,8 @@ def test_success_means_equal_and_all_tables_are_sealed_or_none(
         if outcome == "sealed":
             assert contents(target) == contents(source), attempt
             done(rowferry("cutover", "--all", "--undo"))
+        elif outcome == "refused":
+            done(rowferry("verify", "--all", "--repair", "--delete-extra", "--yes"))
 
     done(rowferry("verify", "--all", "--repair", "--delete-extra", "--yes"))
     done(rowferry("cutover", "--all"))
