@@ -5,7 +5,7 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from table_sync.model.blocking import BLOCKED, FOREIGN_KEY_VIOLATION, UNIQUE_VIOLATION
+from table_sync.model.blocking import BLOCKED, BY_FOREIGN_KEY, UNIQUE_VIOLATION
 from table_sync.registry.tables.passes import leases
 from table_sync.registry.tables.record import rejected_rows as table
 from table_sync.registry.tables.workers import workers
@@ -49,7 +49,7 @@ def mark_waiting(
         if children is None
         else [(table.c.is_gone | table.c.column_name.is_(None)) & (first_seen > children)]
     )
-    waits = (table.c.sqlstate == FOREIGN_KEY_VIOLATION) & sa.or_(sa.false(), *lacks_parent, *has_children)
+    waits = table.c.sqlstate.in_(BY_FOREIGN_KEY) & sa.or_(sa.false(), *lacks_parent, *has_children)
     # A unique value may be held by a row whose own change waits.
     any_waits = bool(connection.scalar(sa.select(sa.exists().where(own, waits))))
     is_waiting = (waits | ((table.c.sqlstate == UNIQUE_VIOLATION) & sa.literal(any_waits))).is_(True)
