@@ -171,7 +171,7 @@ def test_a_replicas_rowversion_floor_hides_no_update(stand_in_mirrors):
     mirrors.use_limits(rows_checked_every_pass=10, rows_checked_despite_dates=0)
     mirrors.add("t")
     with closing(source.connect()) as slow:
-        slow.execute("UPDATE t SET v = 1 WHERE id = 15")
+        slow.execute("UPDATE t SET v = 1 WHERE id = 35")
         source.execute("UPDATE t SET v = 1 WHERE id = 45")
         mirrors.sync("t")
         slow.commit()
