@@ -53,7 +53,8 @@ class Premises:
 _COLUMNS = [table.c[each.name] for each in fields(Premises)]
 _READ = sa.select(*_COLUMNS).where(table.c.worker_id == sa.bindparam("worker_id"))
 _WRITE = insert(table).on_conflict_do_update(
-    index_elements=["worker_id"], set_={column.name: insert(table).excluded[column.name] for column in _COLUMNS}
+    index_elements=["worker_id"],
+    set_={column.name: insert(table).excluded[column.name] for column in _COLUMNS},
 )
 
 

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
+import sqlalchemy as sa
 
 from table_sync.model.columns import TableName
+from table_sync.model.design import ForeignKey as SourceForeignKey
 from table_sync.model.errors import Refused
 from table_sync.model.keys import FIRST_VALUE, KEY, Key, Span, join_parts, shown
 from table_sync.model.plan import Plan
@@ -48,7 +50,7 @@ class Parents:
         """The first call of this or of `waiting` must come outside any transaction."""
         with self._lock:
             if self._found is None:
-                self._found = list(self._collisions(sides))
+                self._found = [each for each in self._collisions(sides) if len(each.keys)]
             return self._found
 
     def waiting(self, sides: Sides, batch: pa.RecordBatch) -> list[SetAsideAt]:
@@ -72,27 +74,32 @@ class Parents:
         plan = sides.plan
         with reading(sides.connection) as connection:
             stored = colliding_keys(connection, plan.settings.source_database)
-            references = [key for key in foreign_keys(connection) if key.child == plan.target.name]
-            workers = read_workers(connection) if stored or references else []
+            in_target = [key for key in foreign_keys(connection) if key.child == plan.target.name]
+            # The user's table may lack the source's foreign keys. A created one has them by its cut-over.
+            may_lack_keys = stored or not plan.settings.target_created
+            in_source = read_foreign_keys(sides.session, plan.source.name) if may_lack_keys else []
+            workers = read_workers(connection) if in_target or in_source else []
         for worker in (each for each in workers if _is_neighbour(each, plan)):
-            own = [
-                key
-                for key in references
-                if key.parent == TableName(worker.target_schema, worker.target_table)
-            ]
-            unmet = _unmet_span(sides, worker, own)
-            if worker.id not in stored and unmet is None:
+            target = TableName(worker.target_schema, worker.target_table)
+            source = str(TableName(worker.source_schema, worker.source_table)).casefold()
+            references = [key for key in in_target if key.parent == target]
+            source_references = [key for key in in_source if str(key.parent).casefold() == source]
+            if references and worker.id not in stored and not _has_unmet_rows(sides, worker, references[0]):
                 continue
             # A parent whose own passes can't start has no key to go by.
             with suppress(Refused):
-                tables = read_both(sides.session, sides.connection, worker)
-                parent_plan = usable_plan(self._databases, worker, sides.session, *tables)
-                parent = Sides(parent_plan, sides.session, sides.connection, sides.limits)
-                keys = [*stored.get(worker.id, []), *(_colliding_within(parent, unmet) if unmet else [])]
-                for columns in _referring_columns(sides, parent_plan, own) if keys else []:
-                    yield _Collisions(
-                        parent_plan.target.name, columns, _folded(pa.array(map(str, keys), TEXT))
+                if references or source_references:
+                    parent = self._sides_of(worker, sides)
+                    keys = _folded(
+                        pa.array(map(str, _colliding(parent, worker, stored.get(worker.id, []))), TEXT)
                     )
+                    for columns in _referring_columns(plan, parent.plan, references, source_references):
+                        yield _Collisions(target, columns, keys)
+
+    def _sides_of(self, worker: Worker, beside: Sides) -> Sides:
+        tables = read_both(beside.session, beside.connection, worker)
+        plan = usable_plan(self._databases, worker, beside.session, *tables)
+        return Sides(plan, beside.session, beside.connection, beside.limits)
 
 
 def _is_neighbour(worker: Worker, plan: Plan) -> bool:
@@ -101,43 +108,46 @@ def _is_neighbour(worker: Worker, plan: Plan) -> bool:
     return is_same_database and worker.source_server == own.source_server and worker.mode != "snapshot"
 
 
-def _unmet_span(sides: Sides, parent: Worker, references: Sequence[ForeignKey]) -> Span | None:
+def _has_unmet_rows(sides: Sides, parent: Worker, reference: ForeignKey) -> bool:
+    """Tells it without a look at the source."""
+    if len(reference.columns) > 1:
+        return False
+    highest = highest_whole_number(sides.connection, reference.parent, reference.parent_columns[0])
+    return _unmet_span(sides.connection, parent, highest) is not None
+
+
+def _unmet_span(connection: sa.Connection, parent: Worker, highest: int | None) -> Span | None:
     """Where the parent's target has rows that its own passes haven't come to yet."""
-    key = next((key for key in references if len(key.columns) == 1), None)
-    highest = (
-        None if key is None else highest_whole_number(sides.connection, key.parent, key.parent_columns[0])
-    )
     if highest is None:
         return None
-    with reading(sides.connection) as connection:
+    with reading(connection):
         recorded = highest_recorded(connection, parent.id)
     return Span(recorded) if recorded is not None and highest > recorded else None
 
 
-def _colliding_within(parent: Sides, span: Span) -> Iterator[Key]:
-    if (last := parent.reader.last_key()) is None:
-        return
-    keys = pa.array(parent.target.identities(parent.target.sql.within(Span(span.low, last))))
-    for batch in filter(len, parent.reader.batches(keys, parent.range_rows)):
+def _colliding(parent: Sides, worker: Worker, stored: Sequence[Key]) -> Iterator[Key]:
+    """The parent's own pass may have yet to meet a collision, or to see that one is over."""
+    keys = list(stored)
+    unmet = _unmet_span(parent.connection, worker, parent.target.highest())
+    if unmet and (last := parent.reader.last_key()) is not None:
+        keys += parent.target.identities(parent.target.sql.within(Span(unmet.low, last))).tolist()
+    for batch in filter(len, parent.reader.batches(parent.plan.key_kind.array(keys), parent.range_rows)):
         yield from (batch[KEY][position].as_py() for position in compare(parent.target, batch).different)
 
 
-def _referring_columns(sides: Sides, parent: Plan, references: Sequence[ForeignKey]) -> set[tuple[str, ...]]:
-    """By the foreign keys of both sides, as either may lack one that the other has."""
-    plan = sides.plan
+def _referring_columns(
+    plan: Plan, parent: Plan, references: Sequence[ForeignKey], source_references: Sequence[SourceForeignKey]
+) -> set[tuple[str, ...]]:
     in_target = {pair.target.name: pair.source.name for pair in plan.pairs}
     in_source = {pair.source.name.casefold(): pair.source.name for pair in plan.pairs}
     found = []
     for key in references:
         children = dict(zip(key.parent_columns, key.columns, strict=True))
         found.append([in_target.get(children.get(pair.target.name, "")) for pair in parent.key])
-    for other in read_foreign_keys(sides.session, plan.source.name):
-        if str(other.parent).casefold() == str(parent.source.name).casefold():
-            folded = (map(str.casefold, other.parent_columns), map(str.casefold, other.columns))
-            children = dict(zip(*folded, strict=True))
-            found.append(
-                [in_source.get(children.get(pair.source.name.casefold(), "")) for pair in parent.key]
-            )
+    for other in source_references:
+        folded = (map(str.casefold, other.parent_columns), map(str.casefold, other.columns))
+        children = dict(zip(*folded, strict=True))
+        found.append([in_source.get(children.get(pair.source.name.casefold(), "")) for pair in parent.key])
     return {tuple(filter(None, names)) for names in found if all(names)}
 
 

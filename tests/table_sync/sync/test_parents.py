@@ -18,11 +18,14 @@ def make_tables(source, target, rowferry, *, source_key, target_key, mode):
     source.execute("INSERT Orders VALUES (2, 'theirs'), (3, 'third'); INSERT Lines VALUES (2, 2), (3, 3)")
 
 
-@pytest.mark.parametrize(
+EITHER_SIDE = pytest.mark.parametrize(
     ("source_key", "target_key"),
     [("", "REFERENCES orders"), ("REFERENCES Orders (Id)", "")],
     ids=["target", "source"],
 )
+
+
+@EITHER_SIDE
 def test_a_child_waits_while_its_parent_is_a_collision(source, target, rowferry, source_key, target_key):
     make_tables(source, target, rowferry, source_key=source_key, target_key=target_key, mode="mirror")
     source.execute("UPDATE Lines SET OrderId = 2 WHERE Id = 1")
@@ -44,3 +47,13 @@ def test_a_child_waits_also_before_its_parents_pass_has_met_the_collision(source
 
     target.execute("UPDATE orders SET customer = 'theirs' WHERE id = 2")
     assert sync(rowferry, "Lines") == (1, 0, 0)
+
+
+@EITHER_SIDE
+def test_a_child_needs_no_pass_of_its_parent_to_learn_of_a_collision(
+    source, target, rowferry, source_key, target_key
+):
+    make_tables(source, target, rowferry, source_key=source_key, target_key=target_key, mode="append")
+    target.execute("INSERT INTO orders VALUES (3, 'third')")
+    rowferry("sync", "Lines")
+    assert ids(target, "lines") == [1, 3]
