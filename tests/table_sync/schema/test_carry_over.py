@@ -284,3 +284,18 @@ def test_a_table_that_its_worker_has_left_keeps_what_it_got(source, target, rowf
     add_constraints(rowferry)
 
     assert [in_target(target, f"INSERT INTO {table} VALUES (0)") for table in ("t", "other")] == [REFUSED] * 2
+
+
+def test_a_dry_run_changes_nothing_and_prints_a_script_that_runs(source, target, rowferry):
+    source.run_script(FERRY)
+    load_all(rowferry, source)
+
+    printed = done(rowferry("add-constraints", "--all", "--dry-run")).out
+
+    assert in_target(target, "UPDATE tickets SET berth = '11' WHERE id = 1010 RETURNING id") == [(1010,)]
+    target.execute("UPDATE tickets SET berth = NULL WHERE id = 1010")
+    assert "-- CREATE OR REPLACE TRIGGER" in printed
+    target.execute(printed)
+    assert in_target(target, "UPDATE tickets SET berth = '11'") == REFUSED
+    assert target.rows("SELECT tgname FROM pg_trigger WHERE NOT tgisinternal") == []
+    assert done(rowferry("add-constraints", "--all", "--json")).json["statements"] == []

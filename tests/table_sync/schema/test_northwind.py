@@ -82,7 +82,7 @@ def test_the_application_works_on_northwind_as_it_did(source, target, rowferry):
     assert [carried[kind] for kind in ("default", "view", "foreign_key", "procedure")] == [9, 16, 13, 0]
     # Babelfish gives its checks in Postgres's words.
     checks = [] if is_babelfish(source) else BREAKING_CHECKS
-    assert carried["check"] >= len(checks)
+    assert carried["check"] == 8 or not checks
     views = [f"SELECT * FROM [{' '.join(name.split())}]" for name in VIEWS.split(";")]
     assert [each for each in [*views, *LOOK_UPS] if not in_target(target, each)] == []
     assert differences(source, target, [*views, *LOOK_UPS, *WRITES, *BREAKING_KEYS, *checks]) == {}
