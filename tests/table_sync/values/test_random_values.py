@@ -136,15 +136,24 @@ def test_random_values_of_every_type_arrive_equal(source, target, databases):
 
     assert run_pass(databases, worker.id).error is None
 
+    # In binary, psycopg hands citext over as bytes.
+    names = ", ".join(f"c{n}" + "::text" * bool(re.search("char|text", t)) for n, t in enumerate(LITERALS))
     with target.connect() as connection:
-        held = connection.execute("SELECT * FROM random ORDER BY id", binary=True).fetchall()
+        held = connection.execute(f"SELECT id, {names} FROM random ORDER BY id", binary=True).fetchall()
     changed = [
         (name, literal, arrived)
         for row, (_, *values) in zip(rows, held, strict=True)
         for name, (literal, value), arrived in zip(LITERALS, row, values, strict=True)
-        if arrived != value
+        if arrived != (value and value.rstrip(" ") if name in ("char(10)", "nchar(10)") else value)
     ]
     assert changed == []
+    place = list(LITERALS).index("datetimeoffset")
+    moments = [row[place] for row in rows if row[place][1]]
+    query = f"SELECT c{place}_{{}} FROM random WHERE c{place} IS NOT NULL ORDER BY id"
+    offsets = [(moment.utcoffset() // timedelta(minutes=1),) for _, moment in moments]
+    assert target.rows(query.format("offset")) == offsets
+    if not is_babelfish(source):
+        assert target.rows(query.format("ns")) == [(100 * int(text.split(".")[1][6]),) for text, _ in moments]
     assert verify(databases, worker.id).equal
 
 
