@@ -35,8 +35,6 @@ SILENCE_LIMIT = timedelta(seconds=60)
 _SLOT_POLL_SECONDS = 0.25
 _DIED = "The pass's process ended before it finished. The next pass carries on from the last batch."
 
-# Postgres then ends the transaction of a client that froze or was cut off, which frees its locks.
-_LIMIT_SILENCE = f"set_config('idle_in_transaction_session_timeout', '{SILENCE_LIMIT.seconds}s', true)"
 _IS_RECENT = (leases.c.heartbeat_at > sa.func.clock_timestamp() - SILENCE_LIMIT).label("is_recent")
 _own, _other = workers.alias(), workers.alias()
 # One row of NULLs where the worker exists and its server has no lease.
@@ -88,11 +86,11 @@ class Lease:
     @property
     def _renewal(self) -> str:
         beat = f"UPDATE {leases.fullname} SET heartbeat_at = clock_timestamp()"
-        return f"{beat} WHERE {self._own} RETURNING {_LIMIT_SILENCE}"
+        return f"{beat} WHERE {self._own} RETURNING {_limit_silence()}"
 
     @property
     def _confirmation(self) -> str:
-        return f"SELECT {_LIMIT_SILENCE} FROM {leases.fullname} WHERE {self._own} FOR KEY SHARE"
+        return f"SELECT {_limit_silence()} FROM {leases.fullname} WHERE {self._own} FOR KEY SHARE"
 
     @property
     def _own(self) -> str:
@@ -214,13 +212,19 @@ def _take(
     return Lease(worker_id, token, started_at)
 
 
+def _limit_silence() -> str:
+    """Postgres then ends the transaction of a client that froze or was cut off, which frees its locks."""
+    milliseconds = SILENCE_LIMIT // timedelta(milliseconds=1)
+    return f"set_config('idle_in_transaction_session_timeout', '{milliseconds}', true)"
+
+
 def _require_row(result: sa.CursorResult[Any]) -> None:
     if result.first() is None:
         raise LeaseLost
 
 
 def _holding_leases(connection: sa.Connection) -> AbstractContextManager[object]:
-    return begun_with(connection, f"SELECT {_LIMIT_SILENCE}, {holding(Lock.LEASES)}")
+    return begun_with(connection, f"SELECT {_limit_silence()}, {holding(Lock.LEASES)}")
 
 
 def _holders(connection: sa.Connection, *, lock: bool = False) -> list[Holder]:

@@ -43,6 +43,8 @@ class Copier:
     def copy_span(self, span: Span, fence: Fence, *, covers_all: bool) -> None:
         """With `covers_all` the record reaches the span's end even where no key is; else its last key."""
         low, batch_rows = span.low, self.tally.batch_rows(self.sides.limits.batch_rows)
+        # Once the next page is being read, a question to the source would need a second login.
+        self.recorder.parents.look(self.sides)
         with closing(read_ahead(self.sides.reader.pages(span, batch_rows))) as pages:
             for batch, is_last in pages:
                 end = span.high if is_last and covers_all else None
