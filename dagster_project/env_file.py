@@ -8,7 +8,7 @@ from pathlib import Path
 
 from dotenv.parser import Binding, parse_stream
 
-from table_sync.model.errors import Refused
+from table_sync.model import Refused
 
 PREFIX = "ROWFERRY_"
 

@@ -7,7 +7,7 @@ from importlib.metadata import requires
 from importlib.util import find_spec
 from typing import Literal
 
-from table_sync.model.errors import Refused
+from table_sync.model import Refused
 
 Extra = Literal["demo", "youtube", "cluster"]
 

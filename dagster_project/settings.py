@@ -10,11 +10,10 @@ import platformdirs
 from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, SecretStr, ValidationError, field_validator
 
 from dagster_project.env_file import PREFIX, named_source, read_env_file
-from table_sync.model.errors import Refused
-from table_sync.model.servers import server_name
+from table_sync.model import Refused, server_name
 
 if TYPE_CHECKING:
-    from table_sync.planning.databases import Databases
+    from table_sync.planning import Databases
 
 # `--env-file` travels in the environment, so that every child process reads the same file.
 ENV_FILE_VARIABLE = "ROWFERRY_ENV_FILE"
@@ -70,8 +69,8 @@ class Settings(BaseModel):
 
     def databases(self, *, needs_target: bool = True) -> "Databases":
         """Connects to nothing yet. Refuses when the target's URL is needed, and missing or malformed."""
-        from table_sync.planning.databases import Databases
-        from table_sync.target.url import parse_target_url
+        from table_sync.planning import Databases
+        from table_sync.target import parse_target_url
 
         if needs_target:
             parse_target_url(_revealed(self.target_url))

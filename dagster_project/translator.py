@@ -5,7 +5,7 @@ import zlib
 
 import dagster as dg
 
-from table_sync.registry.synced_tables import SourceTable, SyncedTable
+from table_sync.registry import SourceTable, SyncedTable
 
 __all__ = ["SourceTable", "SyncedTable", "TableTranslator", "plain_name"]
 

@@ -3,8 +3,7 @@
 import shlex
 from collections.abc import Iterable
 
-from table_sync.model.errors import RowferryError
-from table_sync.model.remedies import Remedy
+from table_sync.model import Remedy, RowferryError
 
 # Any other setting or switch is a flag of its own name.
 _FLAGS = {

@@ -16,7 +16,7 @@ import psycopg
 from psycopg import sql
 
 from demo_stack.local import LOOPBACK, Tether, remembered_password, remembered_port
-from table_sync.model.errors import Refused, RowferryError
+from table_sync.model import Refused, RowferryError
 
 SUPERUSER = "postgres"
 DEBIAN_VERSIONS = Path("/usr/lib/postgresql")

@@ -7,8 +7,7 @@ from importlib.resources import files
 
 import pyodbc
 
-from table_sync.source.driver import bundled_driver
-from table_sync.source.url import parse_source_url
+from table_sync.source import bundled_driver, parse_source_url
 
 _CHANNELS = ("web", "web", "web", "phone", "counter")
 _NOTES = (None, None, None, "Gift wrap, please 🎁", "Bitte am Steg abgeben", 'Berth "C\\4"\r\nRing twice', "")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from demo_stack.postgres import Postgres, find_binaries
 from demo_stack.standin.process import StandIn
-from table_sync.model.errors import Refused
+from table_sync.model import Refused
 
 SOURCE_DATABASE = "Shop"
 TARGET_DATABASE = "shop"

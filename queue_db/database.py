@@ -30,7 +30,6 @@ class QueueDatabase:
             raise QueueError(
                 f"Can't create the queue's folder {self.db_path.parent}: {error.strerror}."
             ) from error
-        self.path = self.db_path
         self._connections = Connections(self.db_path)
         self._transaction = WriteTransaction(self._connections)
         try:

@@ -8,12 +8,8 @@ from typing import Literal
 import sqlalchemy as sa
 
 from dagster_project.admin.tables import admin_sessions, admins
-from table_sync.model.errors import NotFound, Refused
-from table_sync.model.remedies import by_action
-from table_sync.model.results import Report
-from table_sync.registry.locks import Lock, hold
-from table_sync.registry.tables.notifications import notifications
-from table_sync.registry.tables.workers import workers
+from table_sync.model import NotFound, Refused, Report, by_action
+from table_sync.registry import Lock, disown, hold
 
 Kind = Literal["link", "cookie"]
 
@@ -58,9 +54,7 @@ def remove_admin(engine: sa.Engine, name: str) -> Admin:
         row = connection.execute(removal).first() if name.isprintable() else None
         if row is None:
             raise _no_admin(name)
-        for table in (workers, notifications):
-            owned = table.update().where(table.c.owner_user_id == row.name)
-            connection.execute(owned.values(owner_user_id=None))
+        disown(connection, row.name)
         return Admin(name=row.name, created_at=row.created_at)
 
 

@@ -17,8 +17,8 @@ from dagster_project.admin.router import PREFIX, create_router
 from dagster_project.admin.sign_in import Sessions, sign_in_routes
 from dagster_project.settings import Settings
 from queue_db import STATUSES
-from table_sync.model.errors import Unreachable
-from table_sync.planning.databases import Databases
+from table_sync.model import Unreachable
+from table_sync.planning import Databases
 
 DAGSTER_PREFIX = "/dagster"
 

@@ -16,7 +16,7 @@ from dagster_project.admin.backend.replies import limit_body, problem
 from dagster_project.admin.pages import page
 from dagster_project.admin.sign_in import ANY_ADDRESS, Sessions
 from dagster_project.admin.sockets import WatchedSocket
-from table_sync.model.errors import Unreachable
+from table_sync.model import Unreachable
 
 _HOST = re.compile(r"(?:\[(?P<ipv6>[0-9a-f:.]+)\]|(?P<name>[\w.-]+?)\.?)(?::\d{1,5})?", re.ASCII)
 _OPEN_PATHS = re.compile(r"/healthz|/sign-in|/static/.*")

@@ -19,9 +19,9 @@ from dagster_project.admin.api.workers import worker_routes
 from dagster_project.admin.backend.scheduler import Sensors
 from dagster_project.admin.backend.shared import Backend
 from dagster_project.settings import Settings, load_settings
-from table_sync.model.errors import Refused, Unreachable
-from table_sync.planning.databases import Databases
-from table_sync.registry.gate import require_open_gate
+from table_sync.model import Refused, Unreachable
+from table_sync.planning import Databases
+from table_sync.registry import require_open_gate
 
 PREFIX = "/api/admin/db-migration"
 

@@ -13,8 +13,8 @@ from dagster_project.admin import accounts
 from dagster_project.admin.backend.threads import Threads
 from dagster_project.admin.backend.writability import Writability
 from dagster_project.admin.pages import page
-from table_sync.model.errors import RowferryError, Unreachable
-from table_sync.registry.gate import require_open_gate
+from table_sync.model import RowferryError, Unreachable
+from table_sync.registry import require_open_gate
 
 T = TypeVar("T")
 

@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from table_sync.registry.tables.columns import Moment, id_column, metadata, stamp_column
+from table_sync.registry import Moment, id_column, metadata, stamp_column
 
 admins = sa.Table(
     "admins",

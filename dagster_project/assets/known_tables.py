@@ -11,8 +11,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from dagster_project.resources.databases import TargetResource
 from dagster_project.wording import explained
-from table_sync.model.errors import RowferryError
-from table_sync.registry.synced_tables import SyncedTable, list_synced_tables
+from table_sync.model import RowferryError
+from table_sync.registry import SyncedTable, list_synced_tables
 
 _TABLES = TypeAdapter(list[SyncedTable])
 

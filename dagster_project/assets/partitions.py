@@ -7,8 +7,7 @@ from typing import Any
 import dagster as dg
 
 from dagster_project.resources.databases import TargetResource
-from table_sync.registry.gate import require_open_gate
-from table_sync.registry.workers import list_workers
+from table_sync.registry import list_workers, require_open_gate
 
 PARTITIONS_NAME = "rowferry_workers"
 

@@ -10,7 +10,7 @@ from dagster_project.runs.heartbeat import at_work
 from dagster_project.tasks.youtube.results import videos_of
 from dagster_project.tasks.youtube.scraped_videos import load_scrape
 from dagster_project.tasks.youtube.scrapes import SCRAPE_TYPE_NAMES
-from table_sync.registry.gate import require_open_gate
+from table_sync.registry import require_open_gate
 
 # A run ends now and then even under a steady flow of tasks, so that new code and settings take effect.
 RUN_SECONDS = 600

@@ -11,9 +11,8 @@ from dagster_project.runs.by_table import compare_tables, sync_tables, workers_b
 from dagster_project.runs.comparisons import CHECK_NAME, last_comparison
 from dagster_project.runs.heartbeat import at_work
 from dagster_project.translator import SourceTable, SyncedTable, TableTranslator
-from table_sync.model.errors import Refused
-from table_sync.model.names import display_name
-from table_sync.registry.workers import list_workers
+from table_sync.model import Refused, display_name
+from table_sync.registry import list_workers
 
 _CHECK = "Compares every value on both sides. A run that also syncs the table only repeats the last result."
 

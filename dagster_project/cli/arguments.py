@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dagster_project.settings import load_settings
-from table_sync.model.errors import Refused
+from table_sync.model import Refused
 
 if TYPE_CHECKING:
-    from table_sync.model.workers import Worker
-    from table_sync.planning.databases import Databases
+    from table_sync.model import Worker
+    from table_sync.planning import Databases
 
 WorkerName = Annotated[str, typer.Argument(metavar="WORKER", help="An id, or the source as db.schema.table.")]
 WorkerNames = Annotated[
@@ -26,7 +26,7 @@ AllowDeletesFlag = Annotated[
 
 @contextmanager
 def migrated_databases() -> Iterator["Databases"]:
-    from table_sync.registry.gate import require_open_gate
+    from table_sync.registry import require_open_gate
 
     with closing(load_settings().databases()) as databases:
         require_open_gate(databases.target)
@@ -34,7 +34,7 @@ def migrated_databases() -> Iterator["Databases"]:
 
 
 def named_worker(databases: "Databases", name: str) -> "Worker":
-    from table_sync.registry.workers import find_worker
+    from table_sync.registry import find_worker
 
     return find_worker(databases.target, name, None if name.isdigit() else databases.default_database)
 
@@ -45,7 +45,7 @@ def chosen_workers(
     everyone: bool,
     among_all: Callable[["Worker"], bool] = bool,
 ) -> list["Worker"]:
-    from table_sync.registry.workers import list_workers
+    from table_sync.registry import list_workers
 
     if bool(names) == everyone:
         raise Refused("Name one or more workers, or give --all.")

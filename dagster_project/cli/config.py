@@ -9,10 +9,10 @@ import typer
 
 from dagster_project.cli.arguments import migrated_databases
 from dagster_project.cli.output import JsonFlag, print_json, say
-from table_sync.model.written import written_interval
+from table_sync.model import written_interval
 
 if TYPE_CHECKING:
-    from table_sync.workers.config.outcome import Applied, Entry
+    from table_sync.workers import Applied, Entry
 
 
 def export(
@@ -21,8 +21,7 @@ def export(
     ] = False,
 ) -> None:
     """Print the workers as a rowferry.yaml."""
-    from table_sync.workers.config.exporting import export_config
-    from table_sync.workers.config.shape import json_schema
+    from table_sync.workers import export_config, json_schema
 
     if schema:
         print_json(json_schema())
@@ -43,8 +42,7 @@ def apply(
     as_json: JsonFlag = False,
 ) -> None:
     """Make the workers match a rowferry.yaml, all or nothing. No data is dropped."""
-    from table_sync.workers.config.applying import apply_config
-    from table_sync.workers.config.reading import read_config
+    from table_sync.workers import apply_config, read_config
 
     config = read_config(file)
     with migrated_databases() as databases:
@@ -69,7 +67,7 @@ def _difference(applied: "Applied", prune: bool) -> list[str]:
 
 def _change(setting: str, values: tuple[Any, ...]) -> str:
     """In the file's own words."""
-    from table_sync.workers.config.shape import KEY_OF_SETTING
+    from table_sync.workers import KEY_OF_SETTING
 
     if setting == "worker_enabled":
         setting, values = "paused", tuple(not each for each in values)

@@ -11,7 +11,7 @@ from dagster_project.cli.progress import progress_bar
 from dagster_project.wording import worded
 
 if TYPE_CHECKING:
-    from table_sync.schema.constraints import AddedConstraints
+    from table_sync.schema import AddedConstraints
 
 _VERDICTS = {"by_hand": "Left out", "failed": "Could not carry over", "blocking": "Blocks the cut-over:"}
 _COUNTED = {"planned": "to add", "done": "in place", "at_cutover": "ready for the cut-over"}
@@ -24,7 +24,7 @@ def add_constraints(
     as_json: JsonFlag = False,
 ) -> None:
     """Give loaded tables the source's defaults, checks, indexes, foreign keys and views."""
-    from table_sync.schema.constraints import add_constraints as add_to_tables
+    from table_sync.schema import add_constraints as add_to_tables
 
     with migrated_databases() as databases, progress_bar("Completing the schema"):
         workers = chosen_workers(databases, names, everyone, lambda each: each.target_created)

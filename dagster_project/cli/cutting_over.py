@@ -12,11 +12,11 @@ from dagster_project.cli.progress import progress_bar
 from dagster_project.cli.status import duration
 from dagster_project.cli.verifying import described
 from dagster_project.wording import worded
-from table_sync.model.errors import Refused
+from table_sync.model import Refused
 
 if TYPE_CHECKING:
-    from table_sync.model.workers import Worker
-    from table_sync.move.results import Cutover, TableResult
+    from table_sync.model import Worker
+    from table_sync.move import Cutover, TableResult
 
 
 def cutover(
@@ -40,7 +40,7 @@ def cutover(
     as_json: JsonFlag = False,
 ) -> None:
     """Prove that both sides are equal, set sequences, and seal all the tables or none."""
-    from table_sync.move.cutover import cut_over, undo_cutover
+    from table_sync.move import cut_over, undo_cutover
 
     if undo and (rehearse or full or report):
         raise Refused("--undo only lifts the seal. Leave out --rehearse, --full and --report.")
@@ -74,7 +74,7 @@ def _check_report_file(path: Path) -> None:
 
 
 def _write_report(result: "Cutover", path: Path) -> None:
-    from table_sync.move.reports import report_html
+    from table_sync.move import report_html
 
     text = result.model_dump_json(indent=2) if path.suffix.lower() == ".json" else report_html(result)
     try:

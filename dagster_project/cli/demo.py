@@ -15,7 +15,7 @@ from dagster_project.cli.output import say, warn
 from dagster_project.cli.up import up
 from dagster_project.extras import require_extra
 from dagster_project.settings import ENV_FILE_VARIABLE, load_settings
-from table_sync.model.errors import Refused
+from table_sync.model import Refused
 
 if TYPE_CHECKING:
     from demo_stack.stack import Stack
@@ -68,7 +68,7 @@ def _drop_the_users_settings() -> None:
 
 
 def _migrate() -> None:
-    from table_sync.registry.migrating import migrate
+    from table_sync.registry import migrate
 
     with closing(load_settings().databases()) as databases:
         migrate(databases.target)
@@ -96,9 +96,8 @@ def _run_shop(stack: "Stack", port: int) -> None:
 
 def _add_workers() -> None:
     from demo_stack.stack import SOURCE_DATABASE
-    from table_sync.registry.workers import list_workers
-    from table_sync.workers.options import WorkerChanges
-    from table_sync.workers.setup import add_worker
+    from table_sync.registry import list_workers
+    from table_sync.workers import WorkerChanges, add_worker
 
     with closing(load_settings().databases()) as databases:
         present = {worker.source_table for worker in list_workers(databases.target)}

@@ -8,7 +8,7 @@ from dagster_project.cli.output import JsonFlag, print_json, print_table, say, w
 from dagster_project.wording import worded
 
 if TYPE_CHECKING:
-    from table_sync.model.workers import Worker
+    from table_sync.model import Worker
 
 _HEADINGS = [
     "ID",
@@ -27,9 +27,8 @@ _UNITS = (("d", 86_400), ("h", 3600), ("min", 60))
 
 def list_workers(as_json: JsonFlag = False) -> None:
     """Show the workers, their last passes, and how fresh their tables are."""
-    from table_sync.registry.leases import running_passes
-    from table_sync.registry.read_only import read_only_reason
-    from table_sync.registry.workers import list_workers as stored_workers
+    from table_sync.registry import list_workers as stored_workers
+    from table_sync.registry import read_only_reason, running_passes
 
     with migrated_databases() as databases:
         found = stored_workers(databases.target)

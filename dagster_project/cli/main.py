@@ -32,7 +32,7 @@ from dagster_project.cli import (
 from dagster_project.cli.output import warn
 from dagster_project.settings import ENV_FILE_VARIABLE
 from dagster_project.wording import explained
-from table_sync.model.errors import Refused, RowferryError
+from table_sync.model import Refused, RowferryError
 
 app = typer.Typer(
     help="Keep Postgres tables in step with SQL Server tables.",

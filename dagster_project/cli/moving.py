@@ -10,12 +10,11 @@ from dagster_project.cli.progress import progress_bar
 from dagster_project.cli.worker_options import AdoptFlag, CreateFlag, with_worker_options
 from dagster_project.cli.workers import describe
 from dagster_project.wording import worded
-from table_sync.model.names import split_name
-from table_sync.model.servers import split_server
+from table_sync.model import split_name, split_server
 
 if TYPE_CHECKING:
-    from table_sync.move.adding import AddedAll
-    from table_sync.workers.options import WorkerChanges
+    from table_sync.move import AddedAll
+    from table_sync.workers import WorkerChanges
 
 
 @with_worker_options(for_one_table=False)
@@ -33,7 +32,7 @@ def add_all(
     as_json: JsonFlag = False,
 ) -> None:
     """Add a worker for every table of a database. Tables that it creates are mirrored."""
-    from table_sync.move.adding import add_all as add_every_table
+    from table_sync.move import add_all as add_every_table
 
     [schema] = split_name(schema, 1) if schema else [None]
     with migrated_databases() as databases, progress_bar(database) as show:
@@ -70,7 +69,7 @@ def exclude(
     as_json: JsonFlag = False,
 ) -> None:
     """Record that tables stay behind on purpose, so that add-all and the cut-over pass over them."""
-    from table_sync.move.excluding import exclude_tables
+    from table_sync.move import exclude_tables
 
     with migrated_databases() as databases:
         exclusions = exclude_tables(databases, tables, undo=undo, source_server=source)
@@ -81,7 +80,7 @@ def exclude(
 
 
 def _show_added(result: "AddedAll", dry_run: bool) -> None:
-    from table_sync.model.workers import Worker
+    from table_sync.model import Worker
 
     for statement in result.statements if dry_run else []:
         say(statement)

@@ -9,7 +9,7 @@ import typer
 from pydantic_core import to_jsonable_python
 
 from dagster_project.wording import worded
-from table_sync.model.remedies import Remedy
+from table_sync.model import Remedy
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
 

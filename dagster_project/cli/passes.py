@@ -15,16 +15,15 @@ from dagster_project.cli.arguments import (
 from dagster_project.cli.output import JsonFlag, print_json, print_table, say, warn
 from dagster_project.cli.progress import progress_bar
 from dagster_project.wording import worded
-from table_sync.model.errors import Refused
+from table_sync.model import Refused
 
 if TYPE_CHECKING:
-    from table_sync.model.results import PassResult
-    from table_sync.model.workers import Worker
+    from table_sync.model import PassResult, Worker
 
 
 def preview(name: WorkerName, as_json: JsonFlag = False) -> None:
     """Show a worker's live figures. Writes nothing."""
-    from table_sync.workers.live_figures import preview as live_figures
+    from table_sync.workers import preview as live_figures
 
     with migrated_databases() as databases:
         worker = named_worker(databases, name)
@@ -61,9 +60,8 @@ def sync(
     as_json: JsonFlag = False,
 ) -> None:
     """Run one pass of each worker, parents before children."""
-    from table_sync.scheduling.all_tables import sync_tables
-    from table_sync.sync.passes import refuse_sealed
-    from table_sync.sync.state.options import PassOptions
+    from table_sync.scheduling import sync_tables
+    from table_sync.sync import PassOptions, refuse_sealed
 
     if refill and keep_erased:
         raise Refused("Give either --refill or --keep-erased.")
@@ -100,7 +98,7 @@ def sync(
 
 def rejected(name: WorkerName, as_json: JsonFlag = False) -> None:
     """List the rows that a worker set aside, with the reasons."""
-    from table_sync.registry.rows_set_aside import list_set_aside
+    from table_sync.registry import list_set_aside
 
     with migrated_databases() as databases:
         rows = list_set_aside(databases.target, named_worker(databases, name).id)

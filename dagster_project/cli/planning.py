@@ -10,12 +10,11 @@ from dagster_project.cli.output import JsonFlag, print_json, print_table, say, w
 from dagster_project.cli.worker_options import with_worker_options
 from dagster_project.settings import load_settings
 from dagster_project.wording import worded
-from table_sync.model.errors import Refused
-from table_sync.model.names import split_name
+from table_sync.model import Refused, split_name
 
 if TYPE_CHECKING:
-    from table_sync.move.assessment.results import Assessment
-    from table_sync.workers.options import WorkerChanges
+    from table_sync.move import Assessment
+    from table_sync.workers import WorkerChanges
 
 
 @with_worker_options(for_one_table=False)
@@ -32,7 +31,7 @@ def plan(
     as_json: JsonFlag = False,
 ) -> None:
     """Assess the move of a database. Needs no target, and only reads the source."""
-    from table_sync.move.assessment.assessing import assess_database
+    from table_sync.move import assess_database
 
     [database] = split_name(database, 1) if database.startswith(("[", '"')) else [database]
     [schema] = split_name(schema, 1) if schema else [None]
@@ -46,7 +45,7 @@ def plan(
 
 
 def _write_files(assessment: "Assessment", out: Path | None, report: Path | None) -> None:
-    from table_sync.move.assessment.files import assessment_html, save_scripts
+    from table_sync.move import assessment_html, save_scripts
 
     try:
         if report is not None:
@@ -61,7 +60,7 @@ def _write_files(assessment: "Assessment", out: Path | None, report: Path | None
 def _show(assessment: "Assessment") -> None:
     from rich.filesize import decimal
 
-    from table_sync.move.assessment.files import duration
+    from table_sync.move import duration
 
     print_table(
         ["Table", "Target", "Rows", "Size", "Mode", "How changes are found"],

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from table_sync.model.results import Progress
+    from table_sync.model import Progress
 
 
 @contextmanager
@@ -45,7 +45,7 @@ def progress_bar(title: str) -> Iterator[Callable[["Progress"], None] | None]:
 
 
 def heading(title: str, now: "Progress") -> str:
-    from table_sync.model.progress import OverallProgress
+    from table_sync.model import OverallProgress
 
     if not isinstance(now, OverallProgress):
         return title

@@ -14,7 +14,7 @@ import typer
 from dagster_project.cli.output import JsonFlag, print_json, print_table, say, warn
 from dagster_project.settings import load_settings
 from queue_db import RETENTION, STATUSES, Outcome, QueueWorker, TaskQueue
-from table_sync.model.errors import Refused
+from table_sync.model import Refused
 
 app = typer.Typer(help="The task queue for scrape jobs.", no_args_is_help=True)
 

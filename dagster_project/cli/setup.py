@@ -12,13 +12,13 @@ from dagster_project.settings import load_settings
 from dagster_project.wording import worded
 
 if TYPE_CHECKING:
-    from table_sync.workers.doctor import Check
+    from table_sync.workers import Check
 
 
 def migrate(as_json: JsonFlag = False) -> None:
     """Bring rowferry's own tables up to date."""
-    from table_sync.registry.gate import head_revision
-    from table_sync.registry.migrating import migrate as migrate_to_head
+    from table_sync.registry import head_revision
+    from table_sync.registry import migrate as migrate_to_head
 
     with closing(load_settings().databases()) as databases:
         changed = migrate_to_head(databases.target)
@@ -54,7 +54,7 @@ def doctor(
 def _checks() -> Iterator["Check"]:
     """Leaves out each check that depends on one that failed."""
     from dagster_project.deployment.sensor_switches import check_sensor, sensors_off
-    from table_sync.workers.doctor import attempt, check_installation
+    from table_sync.workers import attempt, check_installation
 
     yield (readable := attempt("settings", _check_settings))
     yield (driver := attempt("driver", _check_driver))
@@ -68,7 +68,7 @@ def _checks() -> Iterator["Check"]:
 
 
 def _deep_checks() -> Iterator["Check"]:
-    from table_sync.workers.deep_doctor import check_deeply
+    from table_sync.workers import check_deeply
 
     with closing(load_settings().databases()) as databases:
         databases.end_login_pauses()
@@ -76,7 +76,7 @@ def _deep_checks() -> Iterator["Check"]:
 
 
 def _check_settings() -> str:
-    from table_sync.values.times import find_zone
+    from table_sync.values import find_zone
 
     settings = load_settings()
     settings.databases().require_source()
@@ -86,6 +86,6 @@ def _check_settings() -> str:
 
 
 def _check_driver() -> str:
-    from table_sync.source.driver import check_drivers_load
+    from table_sync.source import check_drivers_load
 
     return f"Microsoft's ODBC driver loads ({check_drivers_load().name})."

@@ -8,7 +8,7 @@ from dagster_project.cli.output import JsonFlag, print_json, say
 from dagster_project.wording import command, sentence, worded
 
 if TYPE_CHECKING:
-    from table_sync.move.results import DatabaseStatus
+    from table_sync.move import DatabaseStatus
 
 _STAGES = {"loading": "loading", "syncing": "loaded", "rehearsed": "rehearsed", "sealed": "cut over"}
 _UNITS = (("days", 86_400), ("h", 3600), ("min", 60))
@@ -16,7 +16,7 @@ _UNITS = (("days", 86_400), ("h", 3600), ("min", 60))
 
 def status(as_json: JsonFlag = False) -> None:
     """Show how far each database is, what blocks its cut-over, and the next command."""
-    from table_sync.move.status import database_statuses
+    from table_sync.move import database_statuses
 
     with migrated_databases() as databases:
         statuses = database_statuses(databases, asks_source=True)

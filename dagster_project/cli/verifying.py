@@ -18,8 +18,8 @@ from dagster_project.cli.progress import progress_bar
 from dagster_project.wording import worded
 
 if TYPE_CHECKING:
-    from table_sync.planning.databases import Databases
-    from table_sync.verify.results import Verification
+    from table_sync.planning import Databases
+    from table_sync.verify import Verification
 
 
 def verify(
@@ -35,8 +35,8 @@ def verify(
     as_json: JsonFlag = False,
 ) -> None:
     """Compare every value on both sides, and name the keys that differ."""
-    from table_sync.sync.passes import refuse_sealed
-    from table_sync.verify.verification import verify_all
+    from table_sync.sync import refuse_sealed
+    from table_sync.verify import verify_all
 
     with migrated_databases() as databases:
         workers = chosen_workers(databases, names, everyone)
@@ -110,7 +110,7 @@ def _is_confirmed(results: list["Verification"]) -> bool:
 
 
 def _without_extra(databases: "Databases", results: list["Verification"]) -> dict[int, "Verification"]:
-    from table_sync.verify.extra_rows import delete_extra
+    from table_sync.verify import delete_extra
 
     with progress_bar("Deleting") as show:
         after = delete_extra(databases, {result.worker_id: result.extra for result in results}, show)

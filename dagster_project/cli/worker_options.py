@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from table_sync.model.names import split_list, split_name
-from table_sync.model.written import parse_interval, split_pairs
+from table_sync.model import parse_interval, split_list, split_name, split_pairs
 
 if TYPE_CHECKING:
-    from table_sync.workers.options import WorkerChanges
+    from table_sync.workers import WorkerChanges
 
 
 @dataclass(frozen=True)
@@ -102,7 +101,7 @@ def with_worker_options(*, for_one_table: bool) -> Callable[[Command], Command]:
 
 
 def _changes(options: dict[str, Any]) -> "WorkerChanges":
-    from table_sync.workers.options import WorkerChanges
+    from table_sync.workers import WorkerChanges
 
     given = {name: value for name, value in options.items() if value is not None}
     if "target_schema" in given:

@@ -17,13 +17,11 @@ from dagster_project.cli.listing import mode_of
 from dagster_project.cli.output import JsonFlag, print_json, say, warn
 from dagster_project.cli.worker_options import AdoptFlag, CreateFlag, with_worker_options
 from dagster_project.wording import worded
-from table_sync.model.errors import Refused
-from table_sync.model.names import split_name
-from table_sync.model.servers import server_name, split_server
+from table_sync.model import Refused, server_name, split_name, split_server
 
 if TYPE_CHECKING:
-    from table_sync.model.workers import Worker
-    from table_sync.workers.options import WorkerChanges
+    from table_sync.model import Worker
+    from table_sync.workers import WorkerChanges
 
 
 @with_worker_options(for_one_table=True)
@@ -39,8 +37,7 @@ def add(
     as_json: JsonFlag = False,
 ) -> None:
     """Add a worker for one table."""
-    from table_sync.workers.doctor import advice_for
-    from table_sync.workers.setup import add_worker, statements_to_add
+    from table_sync.workers import add_worker, advice_for, statements_to_add
 
     with migrated_databases() as databases:
         changes = _with_table(changes, source, databases.source_names)
@@ -66,7 +63,7 @@ def edit(
     as_json: JsonFlag = False,
 ) -> None:
     """Change a worker. Options that are left out keep their values."""
-    from table_sync.workers.setup import edit_worker
+    from table_sync.workers import edit_worker
 
     with migrated_databases() as databases:
         worker = edit_worker(databases, named_worker(databases, name).id, changes, create, adopt=adopt)
@@ -85,7 +82,7 @@ def resume(names: WorkerNames = None, everyone: AllFlag = False, as_json: JsonFl
 
 def remove(name: WorkerName, as_json: JsonFlag = False) -> None:
     """Remove a worker. No data changes on either side."""
-    from table_sync.workers.setup import remove_worker
+    from table_sync.workers import remove_worker
 
     with migrated_databases() as databases:
         _show(remove_worker(databases, named_worker(databases, name).id), "Removed", as_json)
@@ -99,7 +96,7 @@ def import_workers(
     as_json: JsonFlag = False,
 ) -> None:
     """Take over an existing worker table, paused, and leave it untouched."""
-    from table_sync.workers.importing import import_workers as import_table
+    from table_sync.workers import import_workers as import_table
 
     with migrated_databases() as databases:
         found = import_table(databases, table, server_name(server))
@@ -131,7 +128,7 @@ def _with_table(changes: "WorkerChanges", written: str, servers: list[str]) -> "
 
 
 def _set_enabled(names: list[str] | None, everyone: bool, enabled: bool, as_json: bool) -> None:
-    from table_sync.registry.workers import set_enabled
+    from table_sync.registry import set_enabled
 
     with migrated_databases() as databases:
         chosen = chosen_workers(databases, names, everyone, lambda each: not each.sealed_at)

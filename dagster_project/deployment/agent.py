@@ -18,11 +18,10 @@ from dagster_project.deployment.process_pool import ProcessPool, warm_up
 from dagster_project.deployment.terminal import log_only_warnings
 from dagster_project.settings import Settings
 from dagster_project.wording import explained
-from table_sync.model.errors import RowferryError
-from table_sync.planning.databases import Databases
-from table_sync.registry.gate import check_gate
-from table_sync.registry.load_ranges import workers_with_open_ranges
-from table_sync.sync.load.lanes import help_load
+from table_sync.model import RowferryError
+from table_sync.planning import Databases
+from table_sync.registry import check_gate, workers_with_open_ranges
+from table_sync.sync import help_load
 
 _LOOK_SECONDS = 1
 _HANDOVER_SECONDS = 10

@@ -28,9 +28,8 @@ from dagster_project.deployment.terminal import log_only_warnings
 from dagster_project.deployment.workspace import Workspace
 from dagster_project.extras import require_extra
 from dagster_project.settings import Settings
-from table_sync.model.errors import Refused, RowferryError
-from table_sync.registry.migrating import migrate
-from table_sync.registry.read_only import require_writable
+from table_sync.model import Refused, RowferryError
+from table_sync.registry import migrate, require_writable
 
 _CHECK_SECONDS = 1
 _RETRY_SECONDS = 3

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import filelock
 
 from dagster_project.settings import Settings
-from table_sync.model.errors import Refused
+from table_sync.model import Refused
 
 _FILE = "up.lock"
 

@@ -8,7 +8,7 @@ import yaml
 
 from dagster_project.extras import require_extra
 from dagster_project.settings import Settings
-from table_sync.model.errors import Refused
+from table_sync.model import Refused
 
 # The sensor limits each server's runs. This only has to leave room beside those of a server that hangs.
 _MOST_RUNS_AT_ONCE = 64

@@ -5,8 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from dagster_project.settings import Settings
-from table_sync.model.errors import NotFound, Refused
-from table_sync.model.remedies import by_action
+from table_sync.model import NotFound, Refused, by_action
 
 if TYPE_CHECKING:
     import dagster as dg

@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from dagster_project.wording import explained
-from table_sync.model.connecting import LoginRefused
-from table_sync.model.errors import RowferryError, Unreachable
+from table_sync.model import LoginRefused, RowferryError, Unreachable
 
 
 class TargetWait:

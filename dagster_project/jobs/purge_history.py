@@ -14,7 +14,7 @@ from dagster_project.settings import load_settings
 from dagster_project.tasks.queue_file import purge_tasks
 from dagster_project.tasks.youtube.scraped_videos import purge_trending
 from dagster_project.wording import explained
-from table_sync.model.errors import RowferryError
+from table_sync.model import RowferryError
 
 _NAME = "purge_history"
 

@@ -7,11 +7,15 @@ from dagster_project.resources.migration_gate import MigrationGate, skipped_for
 from dagster_project.resources.task_queue import TaskQueueResource
 from dagster_project.runs.heartbeat import at_work
 from dagster_project.runs.tags import OWN_RUN, QUIET_RUN
-from table_sync.model.errors import RowferryError
-from table_sync.registry.gate import MigrationsPending, require_open_gate
-from table_sync.registry.leases import dead_passes, record_dead_passes
-from table_sync.registry.read_only import require_writable
-from table_sync.registry.webhook import post_notification
+from table_sync.model import RowferryError
+from table_sync.registry import (
+    MigrationsPending,
+    dead_passes,
+    post_notification,
+    record_dead_passes,
+    require_open_gate,
+    require_writable,
+)
 
 
 @dg.op(description="Takes back the tasks of silent queue workers.")

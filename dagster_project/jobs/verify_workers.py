@@ -10,11 +10,9 @@ from dagster_project.runs.events import table_key
 from dagster_project.runs.heartbeat import at_work
 from dagster_project.runs.tags import OWN_RUN
 from dagster_project.translator import TableTranslator
-from table_sync.model.errors import Refused
-from table_sync.model.workers import Worker
-from table_sync.planning.databases import Databases
-from table_sync.registry.gate import require_open_gate
-from table_sync.registry.workers import find_worker, list_workers
+from table_sync.model import Refused, Worker
+from table_sync.planning import Databases
+from table_sync.registry import find_worker, list_workers, require_open_gate
 
 
 class VerifyConfig(dg.Config):

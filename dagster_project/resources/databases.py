@@ -8,7 +8,7 @@ from pydantic import Field
 
 from dagster_project.resources.fields import SECRET, resolved, settings_with
 from dagster_project.settings import Settings
-from table_sync.planning.databases import Databases
+from table_sync.planning import Databases
 
 
 class TargetResource(dg.ConfigurableResource):  # type: ignore[type-arg]

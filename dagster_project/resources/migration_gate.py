@@ -8,10 +8,8 @@ import dagster as dg
 from dagster_project.resources.databases import TargetResource
 from dagster_project.resources.fields import resolved
 from dagster_project.wording import explained
-from table_sync.model.errors import RowferryError
-from table_sync.registry.gate import require_open_gate
-from table_sync.registry.read_only import require_writable
-from table_sync.registry.team_migrations import require_team_migrations
+from table_sync.model import RowferryError
+from table_sync.registry import require_open_gate, require_team_migrations, require_writable
 
 
 class MigrationGate(dg.ConfigurableResource):  # type: ignore[type-arg]

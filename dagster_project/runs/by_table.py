@@ -11,13 +11,10 @@ from dagster_project.runs.events import Event, Pass, table_key
 from dagster_project.runs.syncing import keeps_history, tag_with
 from dagster_project.runs.turns import failed_pass
 from dagster_project.translator import TableTranslator
-from table_sync.model.errors import RowferryError
-from table_sync.model.results import PassResult
-from table_sync.model.workers import Worker
-from table_sync.planning.databases import Databases
-from table_sync.scheduling.ordering import pass_each
-from table_sync.sync.passes import run_pass
-from table_sync.sync.state.options import PassOptions
+from table_sync.model import PassResult, RowferryError, Worker
+from table_sync.planning import Databases
+from table_sync.scheduling import pass_each
+from table_sync.sync import PassOptions, run_pass
 
 WorkersByTable = Mapping[dg.AssetKey, Sequence[Worker]]
 

@@ -6,10 +6,9 @@ from datetime import UTC, datetime
 import dagster as dg
 
 from dagster_project.wording import explained, worded
-from table_sync.model.errors import RowferryError
-from table_sync.model.workers import Worker
-from table_sync.planning.databases import Databases
-from table_sync.verify.verification import verify
+from table_sync.model import RowferryError, Worker
+from table_sync.planning import Databases
+from table_sync.verify import verify
 
 CHECK_NAME = "equals_source"
 

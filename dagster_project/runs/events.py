@@ -9,9 +9,8 @@ import dagster as dg
 from dagster_project.runs.comparisons import last_comparison
 from dagster_project.translator import TableTranslator
 from dagster_project.wording import worded
-from table_sync.model.results import PassResult, Progress
-from table_sync.model.workers import Worker
-from table_sync.registry.synced_tables import synced_table_of
+from table_sync.model import PassResult, Progress, Worker
+from table_sync.registry import synced_table_of
 
 SYNCED_TABLE = dg.AssetKey("synced_table")
 

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 import dagster as dg
 
 from dagster_project.wording import explained
-from table_sync.model.errors import RowferryError
+from table_sync.model import RowferryError
 
 SILENT_RUN = "The run's process died or fell silent. Its workers carry on in later runs."
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from table_sync.scheduling.due import Turn
+from table_sync.scheduling import Turn
 
 # A tick also takes the workers that fall due before the next tick's run could start. Their run waits for
 # that moment, so a pass is neither early nor a tick late.

@@ -12,14 +12,10 @@ from dagster_project.runs.tags import TABLE
 from dagster_project.runs.turns import Finished, Skipped, take_turns
 from dagster_project.translator import TableTranslator
 from dagster_project.wording import worded
-from table_sync.model.errors import NotFound, Refused
-from table_sync.model.remedies import SEE_WORKERS
-from table_sync.model.results import Progress
-from table_sync.model.workers import Worker
-from table_sync.planning.databases import Databases
-from table_sync.registry.tables.workers import workers as worker_table
-from table_sync.registry.workers import find_worker, read_workers
-from table_sync.sync.state.options import PassOptions
+from table_sync.model import SEE_WORKERS, NotFound, Progress, Refused, Worker
+from table_sync.planning import Databases
+from table_sync.registry import find_worker, workers_with_ids
+from table_sync.sync import PassOptions
 
 # A scheduled load gives its slot back this often, so that huge tables can't hold up the others.
 SCHEDULED_PASS_SECONDS = 30
@@ -85,7 +81,7 @@ def _workers(context: dg.AssetExecutionContext, databases: Databases, config: Pa
         return [find_worker(databases.target, context.partition_key, None)]
     if worker_ids := config.workers or tagged_workers(context.run.tags):
         with databases.target.connect() as connection:
-            found = read_workers(connection, worker_table.c.id.in_(worker_ids))
+            found = workers_with_ids(connection, worker_ids)
         if not found and RunPlan.from_tags(context.run.tags) is None:
             raise NotFound(f"There is no worker {worker_ids[0]}.", None, SEE_WORKERS)
         return sorted(found, key=lambda worker: worker_ids.index(worker.id))

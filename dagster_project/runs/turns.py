@@ -9,14 +9,10 @@ from dataclasses import dataclass
 
 from dagster_project.runs.plan import RunPlan
 from dagster_project.wording import explained
-from table_sync.model.errors import PassRunning, Refused, RowferryError
-from table_sync.model.results import PassResult, Progress
-from table_sync.model.workers import Worker
-from table_sync.planning.databases import Databases
-from table_sync.planning.sides import both_sides
-from table_sync.scheduling.due import Turn, next_turn
-from table_sync.sync.passes import run_pass
-from table_sync.sync.state.options import PassOptions
+from table_sync.model import PassResult, PassRunning, Progress, Refused, RowferryError, Worker
+from table_sync.planning import Databases, both_sides
+from table_sync.scheduling import Turn, next_turn
+from table_sync.sync import PassOptions, run_pass
 
 _PROGRESS_SECONDS = 5
 _SECONDS_TO_STOP = 5

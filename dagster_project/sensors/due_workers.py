@@ -17,13 +17,16 @@ from dagster_project.sensors.live_runs import owed_by_live_runs
 from dagster_project.sensors.run_requests import run_requests
 from dagster_project.settings import Settings
 from dagster_project.translator import TableTranslator
-from table_sync.model.errors import RowferryError
-from table_sync.model.workers import Worker
-from table_sync.registry.leases import dead_passes
-from table_sync.registry.read_only import ReadOnlyTarget, read_only_reason
-from table_sync.registry.webhook import post_notification
-from table_sync.scheduling.due import Schedule, is_loading, read_schedule, workers_to_start
-from table_sync.scheduling.ordering import parents_first, parents_of
+from table_sync.model import RowferryError, Worker
+from table_sync.registry import ReadOnlyTarget, dead_passes, post_notification, read_only_reason
+from table_sync.scheduling import (
+    Schedule,
+    is_loading,
+    parents_first,
+    parents_of,
+    read_schedule,
+    workers_to_start,
+)
 
 _WRITABLE_AGAIN = "The target takes writes again, so syncing goes on."
 

@@ -10,8 +10,8 @@ from dagster_project.runs.syncing import FAILED_IN_TAG
 from dagster_project.runs.tags import PARTITION
 from dagster_project.sensors.run_requests import run_for
 from dagster_project.translator import TableTranslator
-from table_sync.model.workers import Worker
-from table_sync.registry.history import mark_in_dagster, passes_not_in_dagster
+from table_sync.model import Worker
+from table_sync.registry import mark_in_dagster, passes_not_in_dagster
 
 _PASSES_PER_TICK = 50
 _FAILURES_PER_TICK = 3

@@ -12,7 +12,7 @@ from dagster_project.runs.heartbeat import SILENT_RUN, is_silent
 from dagster_project.runs.plan import RunPlan, tagged_workers
 from dagster_project.runs.syncing import FAILED_IN_TAG
 from dagster_project.runs.tags import PARTITION, UNFINISHED, is_tagged_as_own
-from table_sync.scheduling.due import Schedule
+from table_sync.scheduling import Schedule
 
 
 @dataclass

@@ -9,8 +9,8 @@ import dagster as dg
 from dagster_project.assets.synced_table import synced_table
 from dagster_project.runs.plan import RunPlan
 from dagster_project.runs.tags import QUIET_RUN, TABLE
-from table_sync.model.workers import Worker
-from table_sync.scheduling.due import Schedule, due_at, is_loading
+from table_sync.model import Worker
+from table_sync.scheduling import Schedule, due_at, is_loading
 
 # A run costs more than a pass with little to copy. Above this many workers, a tick's workers share one.
 MOST_WORKERS_WITH_OWN_RUNS = 12

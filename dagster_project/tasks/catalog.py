@@ -9,7 +9,7 @@ from dagster_project.settings import load_settings
 from dagster_project.tasks.task_type import TaskType
 from dagster_project.tasks.youtube.scrapes import scrape_types
 from queue_db import PermanentError, Progress, Task
-from table_sync.model.errors import Refused
+from table_sync.model import Refused
 
 ENTRY_POINT_GROUP = "rowferry.task_types"
 

@@ -12,7 +12,7 @@ from dagster_project.settings import Settings
 from dagster_project.tasks.catalog import Catalog
 from dagster_project.tasks.youtube.scrapes import API_DATA_KEPT, SCRAPE_TYPE_NAMES, TRENDING
 from queue_db import RETENTION, InvalidRequest, QueueError, TaskNotFound, TaskQueue
-from table_sync.model.errors import NotFound, Refused, RowferryError
+from table_sync.model import NotFound, Refused, RowferryError
 
 _SPAN = re.compile(r"(?:in |\+)?(\d{1,9}(?:\.\d+)?) ?([a-z]+)")
 _UNITS = {

@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from queue_db import Progress
-from table_sync.model.errors import Refused
+from table_sync.model import Refused
 
 Parameters = TypeVar("Parameters", bound=BaseModel)
 

@@ -12,7 +12,7 @@ from urllib.parse import quote
 from demo_stack.local import LOOPBACK, remembered_password, remembered_port
 from demo_stack.postgres import Postgres
 from demo_stack.standin.catalog import ADMINISTRATOR
-from table_sync.model.errors import RowferryError
+from table_sync.model import RowferryError
 
 _STORAGE_DATABASE = "stand_in"
 

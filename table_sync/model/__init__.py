@@ -1,1 +1,57 @@
 """Plain values: names, columns, keys, settings, plans, results and errors."""
+
+from typing import TYPE_CHECKING
+
+from table_sync.lazy import on_first_use
+
+if TYPE_CHECKING:
+    from table_sync.model.columns import TableName
+    from table_sync.model.connecting import LoginRefused
+    from table_sync.model.errors import NotFound, PassRunning, Refused, RowferryError, Unreachable
+    from table_sync.model.names import display_name, split_list, split_name
+    from table_sync.model.progress import OverallProgress
+    from table_sync.model.remedies import SEE_WORKERS, Remedy, by_action
+    from table_sync.model.results import PassResult, Preview, Progress, Report
+    from table_sync.model.servers import server_name, split_server
+    from table_sync.model.set_aside import SetAside
+    from table_sync.model.urls import split_url
+    from table_sync.model.workers import Dst, Gaps, Mode, Names, Text, Times, Worker, WorkerSettings
+    from table_sync.model.written import parse_interval, split_pairs, written_interval
+else:
+    __getattr__ = on_first_use(__name__)
+
+__all__ = [
+    "SEE_WORKERS",
+    "Dst",
+    "Gaps",
+    "LoginRefused",
+    "Mode",
+    "Names",
+    "NotFound",
+    "OverallProgress",
+    "PassResult",
+    "PassRunning",
+    "Preview",
+    "Progress",
+    "Refused",
+    "Remedy",
+    "Report",
+    "RowferryError",
+    "SetAside",
+    "TableName",
+    "Text",
+    "Times",
+    "Unreachable",
+    "Worker",
+    "WorkerSettings",
+    "by_action",
+    "display_name",
+    "parse_interval",
+    "server_name",
+    "split_list",
+    "split_name",
+    "split_pairs",
+    "split_server",
+    "split_url",
+    "written_interval",
+]

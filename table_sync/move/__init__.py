@@ -1,1 +1,39 @@
 """The whole database, from its plan to the cut-over."""
+
+from typing import TYPE_CHECKING
+
+from table_sync.lazy import on_first_use
+
+if TYPE_CHECKING:
+    from table_sync.move.adding import AddedAll, add_all
+    from table_sync.move.assessment.assessing import assess_database
+    from table_sync.move.assessment.files import assessment_html, duration, save_scripts
+    from table_sync.move.assessment.results import Assessment
+    from table_sync.move.cutover import cut_over, undo_cutover
+    from table_sync.move.excluding import exclude_tables
+    from table_sync.move.reports import list_cutovers, read_cutover, report_html
+    from table_sync.move.results import Cutover, CutoverSummary, DatabaseStatus, TableResult
+    from table_sync.move.status import database_statuses
+else:
+    __getattr__ = on_first_use(__name__)
+
+__all__ = [
+    "AddedAll",
+    "Assessment",
+    "Cutover",
+    "CutoverSummary",
+    "DatabaseStatus",
+    "TableResult",
+    "add_all",
+    "assess_database",
+    "assessment_html",
+    "cut_over",
+    "database_statuses",
+    "duration",
+    "exclude_tables",
+    "list_cutovers",
+    "read_cutover",
+    "report_html",
+    "save_scripts",
+    "undo_cutover",
+]

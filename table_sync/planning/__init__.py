@@ -1,1 +1,16 @@
 """How two tables pair up, and the connections to them."""
+
+from typing import TYPE_CHECKING
+
+from table_sync.lazy import on_first_use
+
+if TYPE_CHECKING:
+    from table_sync.planning.databases import Databases
+    from table_sync.planning.sides import both_sides
+else:
+    __getattr__ = on_first_use(__name__)
+
+__all__ = [
+    "Databases",
+    "both_sides",
+]

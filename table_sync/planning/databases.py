@@ -91,10 +91,6 @@ class Databases:
                 )
             return self._sources[server]
 
-    @property
-    def source(self) -> "SourceServer":
-        return self.source_of("")
-
     def database_of(self, server: str) -> str | None:
         """The database that the server's URL names, if there is such a URL."""
         url = self._source_url(server)

@@ -12,6 +12,7 @@ from table_sync.model.results import PassResult, Report
 from table_sync.model.workers import Worker
 from table_sync.registry.tables.notifications import notifications, told_reasons
 from table_sync.registry.tables.record import rejected_rows
+from table_sync.registry.tables.workers import workers
 
 Kind = Literal["ok", "error", "recovered"]
 
@@ -54,6 +55,12 @@ def unread(engine: sa.Engine, admin_id: str, limit: int) -> list[Notification]:
     query = notifications.select().where(_unread_by(admin_id)).order_by(*order).limit(limit)
     with engine.connect() as connection:
         return [Notification.model_validate(dict(row)) for row in connection.execute(query).mappings()]
+
+
+def disown(connection: sa.Connection, owner: str) -> None:
+    """Every admin then hears of that owner's workers."""
+    for table in (workers, notifications):
+        connection.execute(table.update().where(table.c.owner_user_id == owner).values(owner_user_id=None))
 
 
 def mark_read(engine: sa.Engine, admin_id: str, ids: Sequence[int] | None = None) -> None:

@@ -75,6 +75,10 @@ def read_workers(connection: sa.Connection, *conditions: sa.ColumnElement[bool])
     return [Worker.model_validate(dict(row)) for row in rows]
 
 
+def workers_with_ids(connection: sa.Connection, ids: Sequence[int]) -> list[Worker]:
+    return read_workers(connection, workers.c.id.in_(ids))
+
+
 def workers_writing_to(connection: sa.Connection, schema: str, table: str) -> list[Worker]:
     return read_workers(connection, workers.c.target_schema == schema, workers.c.target_table == table)
 

@@ -1,1 +1,15 @@
 """The target's tables: their creation, their drift and their constraints."""
+
+from typing import TYPE_CHECKING
+
+from table_sync.lazy import on_first_use
+
+if TYPE_CHECKING:
+    from table_sync.schema.constraints import AddedConstraints, add_constraints
+else:
+    __getattr__ = on_first_use(__name__)
+
+__all__ = [
+    "AddedConstraints",
+    "add_constraints",
+]

@@ -5,16 +5,8 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from dagster_project.admin.backend.shared import Backend, new_router
-from table_sync.model.columns import TableName
-from table_sync.model.results import Report
-from table_sync.model.servers import server_name
-from table_sync.workers.browse import (
-    ColumnChoice,
-    source_columns,
-    source_databases,
-    source_tables,
-    target_tables,
-)
+from table_sync.model import Report, TableName, server_name
+from table_sync.workers import ColumnChoice, source_columns, source_databases, source_tables, target_tables
 
 Name = Annotated[str, Query(min_length=1, max_length=128, pattern=r"^[^\x00]*$")]
 

@@ -6,10 +6,16 @@ from pydantic import Field
 from dagster_project.admin.backend.models import Body
 from dagster_project.admin.backend.replies import download
 from dagster_project.admin.backend.shared import Backend, new_router
-from table_sync.move.excluding import exclude_tables
-from table_sync.move.reports import list_cutovers, read_cutover, report_html
-from table_sync.move.results import Cutover, CutoverSummary, DatabaseStatus
-from table_sync.move.status import database_statuses
+from table_sync.move import (
+    Cutover,
+    CutoverSummary,
+    DatabaseStatus,
+    database_statuses,
+    exclude_tables,
+    list_cutovers,
+    read_cutover,
+    report_html,
+)
 
 
 class ExclusionRequest(Body):

@@ -9,17 +9,12 @@ from dagster_project.admin.backend import outcomes
 from dagster_project.admin.backend.models import Body, DatabaseRequest, NameList, WorkersRequest
 from dagster_project.admin.backend.operations import Operation, Outcome
 from dagster_project.admin.backend.shared import Backend, new_router
-from table_sync.model.progress import OverallProgress
-from table_sync.model.servers import server_name
-from table_sync.model.workers import Dst, Gaps, Mode, Names, Text, Times
-from table_sync.move.adding import add_all
-from table_sync.move.cutover import cut_over, undo_cutover
-from table_sync.registry.workers import list_workers
-from table_sync.schema.constraints import add_constraints
-from table_sync.verify.extra_rows import delete_extra
-from table_sync.verify.verification import verify_all
-from table_sync.workers.importing import import_workers
-from table_sync.workers.options import WorkerChanges
+from table_sync.model import Dst, Gaps, Mode, Names, OverallProgress, Text, Times, server_name
+from table_sync.move import add_all, cut_over, undo_cutover
+from table_sync.registry import list_workers
+from table_sync.schema import add_constraints
+from table_sync.verify import delete_extra, verify_all
+from table_sync.workers import WorkerChanges, import_workers
 
 
 class AddAllRequest(DatabaseRequest):

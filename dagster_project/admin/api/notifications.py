@@ -7,7 +7,7 @@ from pydantic import Field
 
 from dagster_project.admin.backend.models import Body
 from dagster_project.admin.backend.shared import Backend, new_router
-from table_sync.registry.notifications import Notification, mark_read, unread
+from table_sync.registry import Notification, mark_read, unread
 
 SHOWN = 100
 

@@ -16,15 +16,20 @@ from dagster_project.admin.backend.models import (
 )
 from dagster_project.admin.backend.operations import Operation, Outcome
 from dagster_project.admin.backend.shared import Backend, new_router
-from table_sync.model.errors import NotFound, Refused
-from table_sync.model.results import PassResult, Preview, Progress
-from table_sync.model.servers import server_name
-from table_sync.model.workers import Worker, WorkerSettings
-from table_sync.registry.workers import get_worker, list_workers
-from table_sync.scheduling.all_tables import sync_tables
-from table_sync.sync.passes import refuse_sealed, run_pass
-from table_sync.sync.state.options import PassOptions
-from table_sync.workers.live_figures import preview
+from table_sync.model import (
+    NotFound,
+    PassResult,
+    Preview,
+    Progress,
+    Refused,
+    Worker,
+    WorkerSettings,
+    server_name,
+)
+from table_sync.registry import get_worker, list_workers
+from table_sync.scheduling import sync_tables
+from table_sync.sync import PassOptions, refuse_sealed, run_pass
+from table_sync.workers import preview
 
 PASS_SECONDS = 15
 _SLOT_WAIT_SECONDS = 10

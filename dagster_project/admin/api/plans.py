@@ -10,11 +10,9 @@ from dagster_project.admin.backend.operations import Operation, Outcome
 from dagster_project.admin.backend.replies import download
 from dagster_project.admin.backend.shared import Backend, new_router
 from dagster_project.wording import worded
-from table_sync.model.errors import NotFound
-from table_sync.move.assessment.assessing import assess_database
-from table_sync.move.assessment.files import assessment_html
-from table_sync.move.assessment.results import Assessment
-from table_sync.workers.options import WorkerChanges
+from table_sync.model import NotFound
+from table_sync.move import Assessment, assess_database, assessment_html
+from table_sync.workers import WorkerChanges
 
 
 def plan_routes(backend: Backend) -> APIRouter:

@@ -14,7 +14,7 @@ from dagster_project.tasks.catalog import Catalog
 from dagster_project.tasks.queue_file import add_task, open_queue
 from dagster_project.tasks.task_type import TaskType
 from queue_db import HEARTBEAT, SILENCE, Recovery, TaskDetail, TaskSummary, WorkerStatus
-from table_sync.model.results import Report
+from table_sync.model import Report
 
 # Two heartbeats missed. Its task is taken from it only after SILENCE, in case it is merely slow.
 _SILENT_AFTER = 2 * HEARTBEAT + timedelta(seconds=5)

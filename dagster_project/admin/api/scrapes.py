@@ -13,8 +13,7 @@ from dagster_project.settings import Settings
 from dagster_project.tasks.queue_file import open_queue
 from dagster_project.tasks.youtube.results import loaded_at, videos_of
 from dagster_project.tasks.youtube.video import Video
-from table_sync.model.errors import NotFound
-from table_sync.model.results import Report
+from table_sync.model import NotFound, Report
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 

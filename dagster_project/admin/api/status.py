@@ -13,12 +13,8 @@ from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 from dagster_project.admin.backend.models import MigrationWorkerLiveStats
 from dagster_project.admin.backend.scheduler import Sensors
 from dagster_project.admin.backend.shared import Backend, new_router
-from table_sync.model.errors import NotFound
-from table_sync.model.results import Report
-from table_sync.model.workers import Worker
-from table_sync.registry.gate import GateState, check_gate
-from table_sync.registry.leases import running_passes
-from table_sync.registry.moves import rows_delivered
+from table_sync.model import NotFound, Report, Worker
+from table_sync.registry import GateState, check_gate, rows_delivered, running_passes
 
 # Prometheus gives up on a scrape after ten seconds.
 _SCRAPE_WAIT_SECONDS = 5

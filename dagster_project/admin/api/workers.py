@@ -8,13 +8,16 @@ from pydantic import TypeAdapter
 
 from dagster_project.admin.backend.models import EnableRequest, MigrationWorkerConfig, MigrationWorkerState
 from dagster_project.admin.backend.shared import Backend, new_router
-from table_sync.model.errors import NotFound, Refused
-from table_sync.model.set_aside import SetAside
-from table_sync.model.workers import Worker
-from table_sync.registry.history import PASSES_KEPT_PER_WORKER, PastPass, recent_passes
-from table_sync.registry.rows_set_aside import list_set_aside
-from table_sync.registry.workers import get_worker, set_enabled
-from table_sync.workers.setup import add_worker, edit_worker, remove_worker
+from table_sync.model import NotFound, Refused, SetAside, Worker
+from table_sync.registry import (
+    PASSES_KEPT_PER_WORKER,
+    PastPass,
+    get_worker,
+    list_set_aside,
+    recent_passes,
+    set_enabled,
+)
+from table_sync.workers import add_worker, edit_worker, remove_worker
 
 _WORKER_LIST = TypeAdapter(list[MigrationWorkerState])
 

@@ -10,11 +10,9 @@ from typing import Any
 
 from dagster_project.admin.backend.models import MigrationWorkerLiveStats
 from dagster_project.admin.backend.threads import Threads, wait_for_some
-from table_sync.model.errors import RowferryError
-from table_sync.model.results import Preview
-from table_sync.model.workers import Worker
-from table_sync.planning.databases import Databases
-from table_sync.workers.live_figures import preview
+from table_sync.model import Preview, RowferryError, Worker
+from table_sync.planning import Databases
+from table_sync.workers import preview
 
 # Just under the page's minute, so that one tab always gets new figures and further tabs share them.
 FRESH_SECONDS = 55

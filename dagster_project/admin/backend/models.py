@@ -13,13 +13,9 @@ from pydantic import (
     model_validator,
 )
 
-from table_sync.model.errors import Refused
-from table_sync.model.names import split_list
-from table_sync.model.remedies import Remedy
-from table_sync.model.results import Preview, Report
-from table_sync.model.workers import Worker
-from table_sync.scheduling.due import due_at
-from table_sync.workers.options import WorkerChanges
+from table_sync.model import Preview, Refused, Remedy, Report, Worker, split_list
+from table_sync.scheduling import due_at
+from table_sync.workers import WorkerChanges
 
 
 def _as_typed(names: object) -> object:

@@ -10,9 +10,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, SerializeAsAny
 
 from dagster_project.admin.backend.threads import Threads
-from table_sync.model.errors import NotFound, PassRunning, RowferryError
-from table_sync.model.remedies import Remedy
-from table_sync.model.results import Progress, Report
+from table_sync.model import NotFound, PassRunning, Progress, Remedy, Report, RowferryError
 
 Kind = Literal["plan", "add-all", "import", "sync", "verify", "delete-extra", "constraints", "cutover"]
 

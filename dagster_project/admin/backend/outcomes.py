@@ -3,14 +3,11 @@
 from collections.abc import Sequence
 
 from dagster_project.admin.backend.operations import Outcome
-from table_sync.model.results import PassResult
-from table_sync.model.workers import Worker
-from table_sync.move.adding import AddedAll
-from table_sync.move.assessment.results import Assessment
-from table_sync.move.results import Cutover
-from table_sync.schema.constraints import AddedConstraints
-from table_sync.verify.results import Verification
-from table_sync.workers.importing import ImportedWorker
+from table_sync.model import PassResult, Worker
+from table_sync.move import AddedAll, Assessment, Cutover
+from table_sync.schema import AddedConstraints
+from table_sync.verify import Verification
+from table_sync.workers import ImportedWorker
 
 
 def of_plan(plan: Assessment) -> Outcome:

@@ -11,8 +11,7 @@ from fastapi.routing import APIRoute
 from starlette.types import Message, Receive
 
 from dagster_project.admin.backend.operations import AlreadyRunning
-from table_sync.model.errors import NotFound, PassRunning, Refused, RowferryError, Unreachable
-from table_sync.model.remedies import Remedy
+from table_sync.model import NotFound, PassRunning, Refused, Remedy, RowferryError, Unreachable
 
 BODY_LIMIT_BYTES = 1024 * 1024
 

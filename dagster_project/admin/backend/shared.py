@@ -11,9 +11,9 @@ from dagster_project.admin.backend.operations import Operations
 from dagster_project.admin.backend.replies import AdminRoute
 from dagster_project.admin.backend.threads import Threads
 from dagster_project.admin.backend.writability import Writability
-from table_sync.model.workers import Worker
-from table_sync.planning.databases import Databases
-from table_sync.registry.workers import get_worker, list_workers
+from table_sync.model import Worker
+from table_sync.planning import Databases
+from table_sync.registry import get_worker, list_workers
 
 T = TypeVar("T")
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
-from table_sync.model.errors import Unreachable
+from table_sync.model import Unreachable
 
 T = TypeVar("T")
 

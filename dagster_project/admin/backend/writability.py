@@ -4,7 +4,7 @@ import time
 
 import sqlalchemy as sa
 
-from table_sync.registry.read_only import read_only_reason
+from table_sync.registry import read_only_reason
 
 # While the target is read-only each look costs a new login.
 FRESH_SECONDS = 2

@@ -8,8 +8,7 @@ import redis
 from dagster_celery.launcher import CeleryRunLauncher
 
 from dagster_project.settings import Settings
-from table_sync.model.errors import Refused, Unreachable
-from table_sync.model.urls import split_url
+from table_sync.model import Refused, Unreachable, split_url
 
 QUEUE = "rowferry"
 

@@ -14,9 +14,9 @@ from dagster_postgres import PostgresEventLogStorage, PostgresRunStorage, Postgr
 from dagster_project.deployment.dagster_internals import ConfigurableClassData
 from dagster_project.deployment.runless_events import RunlessEvents
 from dagster_project.settings import Settings, load_settings
-from table_sync.model.errors import Refused, RowferryError
-from table_sync.registry.locks import Lock, hold
-from table_sync.target.connection import open_target
+from table_sync.model import Refused, RowferryError
+from table_sync.registry import Lock, hold
+from table_sync.target import open_target
 
 SCHEMA = "rowferry_dagster"
 _SETTING = "ROWFERRY_DAGSTER_STORAGE_URL"

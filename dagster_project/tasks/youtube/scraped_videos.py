@@ -9,8 +9,7 @@ from sqlalchemy.dialects.postgresql import insert
 from dagster_project.tasks.youtube.scrapes import API_DATA_KEPT, TRENDING
 from dagster_project.tasks.youtube.video import Video
 from queue_db import TaskDetail
-from table_sync.registry.locks import Lock, hold
-from table_sync.registry.tables.columns import SCHEMA, Json, Moment, stamp_column
+from table_sync.registry import SCHEMA, Json, Lock, Moment, hold, stamp_column
 
 # A scrape is known by its task's id together with its time, because a new queue file starts its ids again.
 scraped_videos = sa.Table(

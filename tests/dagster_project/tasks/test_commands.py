@@ -135,7 +135,7 @@ def test_a_wrong_request_is_refused_with_its_cause(command, queue, arguments, ca
 
 def test_a_damaged_file_ends_a_command_with_a_sentence(command, queue):
     queue.close()
-    queue.database.path.write_bytes(b"not a queue" * 100)
+    queue.database.db_path.write_bytes(b"not a queue" * 100)
     failed = command("stats")
     assert failed.code == 1 and "is damaged" in failed.err
 

@@ -288,7 +288,7 @@ def test_the_statements_that_are_printed_switch_change_tracking_on(stand_in_sour
     ):
 
         def finding(key="id"):
-            with both.source.session(source.database) as session:
+            with both.source_of("").session(source.database) as session:
                 return how_changes_are_found(session, read_table(session, TableName("dbo", "t")), [key])
 
         assert (finding().witness, finding("code").statements) == ("rowversion", ())
