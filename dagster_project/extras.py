@@ -9,10 +9,9 @@ from typing import Literal
 
 from table_sync.model import Refused
 
-Extra = Literal["demo", "youtube", "cluster"]
+Extra = Literal["youtube", "cluster"]
 
 _MODULES: dict[Extra, tuple[str, ...]] = {
-    "demo": ("sqlglot", "cryptography"),
     "youtube": ("yt_dlp",),
     "cluster": ("dagster_celery", "dagster_postgres", "redis"),
 }

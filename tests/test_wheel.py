@@ -2,7 +2,6 @@
 
 import json
 import re
-import shlex
 import shutil
 import signal
 import subprocess
@@ -18,9 +17,7 @@ UV = shutil.which("uv", path=ROOT / ".tools" / "uv" / "bin") or shutil.which("uv
 
 @pytest.mark.skipif(UV is None, reason="Building the wheel needs uv, which `make test` installs.")
 @pytest.mark.timeout(600)
-def test_the_wheel_syncs_and_runs_the_demo_once_its_extra_is_installed(
-    source, target, environment, tmp_path, wait_until
-):
+def test_the_wheel_syncs_and_runs_the_demo(source, target, environment, tmp_path, wait_until):
     environment.pop("PYTHONPATH", None)
     environment.pop("PYTHONDONTWRITEBYTECODE", None)
     environment["UV_CONSTRAINT"] = str(ROOT / "requirements.lock")
@@ -41,10 +38,12 @@ def test_the_wheel_syncs_and_runs_the_demo_once_its_extra_is_installed(
     run(rowferry, "add", "Orders", "--create")
     run(rowferry, "sync", "Orders")
     assert target.rows("SELECT * FROM orders") == [(1, "Größe")]
+    run(rowferry, "plan", source.database, "--report", "plan.html")
+    run(rowferry, "cutover", "--all", "--report", "cutover.html")
+    assert "databases" in json.loads(run(rowferry, "export", "--schema").stdout)["properties"]
     assert json.loads(run(rowferry, "queue", "stats", "--json").stdout)["active_workers"] == 0
     assert "rowferry[cluster]" in run(rowferry, "agent", code=2).stderr
 
-    run(*shlex.split(run(rowferry, "demo", code=2).stderr.partition("Install it with: ")[2]))
     log = tmp_path / "demo.log"
     with log.open("w") as output:
         demo = subprocess.Popen(

@@ -13,7 +13,6 @@ import typer
 
 from dagster_project.cli.output import say, warn
 from dagster_project.cli.up import up
-from dagster_project.extras import require_extra
 from dagster_project.settings import ENV_FILE_VARIABLE, load_settings
 from table_sync.model import Refused
 
@@ -43,7 +42,6 @@ def demo(
     """Try rowferry on a sample shop in private databases, until Ctrl-C. Your own settings are ignored."""
     if os.name != "posix":
         raise Refused("The demo needs Linux or macOS. On Windows, run it in WSL.")
-    require_extra("demo")
     _drop_the_users_settings()
     with _until_signalled():
         from demo_stack.stack import running_stack

@@ -1,6 +1,7 @@
 """What a child's pass needs to know of its parents' records."""
 
 import json
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
@@ -9,24 +10,30 @@ from table_sync.model.set_aside import COLLISION
 from table_sync.registry.tables.record import key_ranges, rejected_rows
 from table_sync.registry.tables.workers import workers
 
-
-def colliding_keys(connection: sa.Connection, source_database: str) -> dict[int, list[Key]]:
-    """By worker, the source's keys that someone else's row has taken in the target."""
-    query = (
-        sa.select(rejected_rows.c.worker_id, sa.func.array_agg(rejected_rows.c.key))
-        .join(workers)
-        .where(sa.func.lower(workers.c.source_database) == sa.func.lower(source_database))
-        .where(rejected_rows.c.reason.startswith(COLLISION))
-        .group_by(rejected_rows.c.worker_id)
-    )
-    return {worker_id: list(map(json.loads, keys)) for worker_id, keys in connection.execute(query)}
+_IS_COLLISION = rejected_rows.c.reason.startswith(COLLISION)
 
 
-def highest_recorded(connection: sa.Connection, worker_id: int) -> int | None:
-    """None without a record, and for keys that aren't numbers."""
+class ParentRecord(NamedTuple):
+    # None without a record, and for keys that aren't numbers.
+    highest: int | None
+    # The source's keys that someone else's row has taken in the target.
+    colliding: list[Key]
+
+
+def has_collisions(connection: sa.Connection, source_database: str) -> bool:
+    is_of_database = sa.func.lower(workers.c.source_database) == sa.func.lower(source_database)
+    found = sa.select(rejected_rows.c.key).join(workers).where(is_of_database, _IS_COLLISION)
+    return bool(connection.scalar(sa.select(found.exists())))
+
+
+def read_parent_record(connection: sa.Connection, worker_id: int) -> ParentRecord:
+    """In one statement: the parent's pass may commit a collision, and the range that covers it, at any moment."""
     high = key_ranges.c.high
-    query = sa.select(sa.func.max(sa.cast(high, sa.BigInteger)))
-    highest: int | None = connection.scalar(
-        query.where(key_ranges.c.worker_id == worker_id, sa.func.jsonb_typeof(high) == "number")
+    highest = sa.select(sa.func.max(sa.cast(high, sa.BigInteger))).where(
+        key_ranges.c.worker_id == worker_id, sa.func.jsonb_typeof(high) == "number"
     )
-    return highest
+    keys = sa.select(sa.func.array_agg(rejected_rows.c.key)).where(
+        rejected_rows.c.worker_id == worker_id, _IS_COLLISION
+    )
+    found = connection.execute(sa.select(highest.scalar_subquery(), keys.scalar_subquery())).one()
+    return ParentRecord(found[0], list(map(json.loads, found[1] or [])))

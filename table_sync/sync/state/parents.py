@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import sqlalchemy as sa
 
 from table_sync.model.columns import TableName
 from table_sync.model.design import ForeignKey as SourceForeignKey
@@ -18,7 +17,7 @@ from table_sync.model.set_aside import SetAsideAt
 from table_sync.model.workers import Worker
 from table_sync.planning.databases import Databases
 from table_sync.planning.sides import Sides, read_both, usable_plan
-from table_sync.registry.collisions import colliding_keys, highest_recorded
+from table_sync.registry.collisions import ParentRecord, has_collisions, read_parent_record
 from table_sync.registry.reading import reading
 from table_sync.registry.workers import read_workers
 from table_sync.source.catalog import read_foreign_keys
@@ -73,10 +72,11 @@ class Parents:
     def _collisions(self, sides: Sides) -> Iterator[_Collisions]:
         plan = sides.plan
         with reading(sides.connection) as connection:
-            stored = colliding_keys(connection, plan.settings.source_database)
             in_target = [key for key in foreign_keys(connection) if key.child == plan.target.name]
             # The user's table may lack the source's foreign keys. A created one has them by its cut-over.
-            may_lack_keys = stored or not plan.settings.target_created
+            may_lack_keys = not plan.settings.target_created or has_collisions(
+                connection, plan.settings.source_database
+            )
             in_source = read_foreign_keys(sides.session, plan.source.name) if may_lack_keys else []
             workers = read_workers(connection) if in_target or in_source else []
         for worker in (each for each in workers if _is_neighbour(each, plan)):
@@ -84,17 +84,18 @@ class Parents:
             source = str(TableName(worker.source_schema, worker.source_table)).casefold()
             references = [key for key in in_target if key.parent == target]
             source_references = [key for key in in_source if str(key.parent).casefold() == source]
-            if references and worker.id not in stored and not _has_unmet_rows(sides, worker, references[0]):
+            if not (references or source_references):
+                continue
+            with reading(sides.connection) as connection:
+                record = read_parent_record(connection, worker.id)
+            if references and not record.colliding and not _has_unmet_rows(sides, record, references[0]):
                 continue
             # A parent whose own passes can't start has no key to go by.
             with suppress(Refused):
-                if references or source_references:
-                    parent = self._sides_of(worker, sides)
-                    keys = _folded(
-                        pa.array(map(str, _colliding(parent, worker, stored.get(worker.id, []))), TEXT)
-                    )
-                    for columns in _referring_columns(plan, parent.plan, references, source_references):
-                        yield _Collisions(target, columns, keys)
+                parent = self._sides_of(worker, sides)
+                keys = _folded(pa.array(map(str, _colliding(parent, record)), TEXT))
+                for columns in _referring_columns(plan, parent.plan, references, source_references):
+                    yield _Collisions(target, columns, keys)
 
     def _sides_of(self, worker: Worker, beside: Sides) -> Sides:
         tables = read_both(beside.session, beside.connection, worker)
@@ -108,27 +109,25 @@ def _is_neighbour(worker: Worker, plan: Plan) -> bool:
     return is_same_database and worker.source_server == own.source_server and worker.mode != "snapshot"
 
 
-def _has_unmet_rows(sides: Sides, parent: Worker, reference: ForeignKey) -> bool:
+def _has_unmet_rows(sides: Sides, record: ParentRecord, reference: ForeignKey) -> bool:
     """Tells it without a look at the source."""
     if len(reference.columns) > 1:
         return False
     highest = highest_whole_number(sides.connection, reference.parent, reference.parent_columns[0])
-    return _unmet_span(sides.connection, parent, highest) is not None
+    return _unmet_span(record, highest) is not None
 
 
-def _unmet_span(connection: sa.Connection, parent: Worker, highest: int | None) -> Span | None:
+def _unmet_span(record: ParentRecord, highest: int | None) -> Span | None:
     """Where the parent's target has rows that its own passes haven't come to yet."""
-    if highest is None:
+    if highest is None or record.highest is None or highest <= record.highest:
         return None
-    with reading(connection):
-        recorded = highest_recorded(connection, parent.id)
-    return Span(recorded) if recorded is not None and highest > recorded else None
+    return Span(record.highest)
 
 
-def _colliding(parent: Sides, worker: Worker, stored: Sequence[Key]) -> Iterator[Key]:
+def _colliding(parent: Sides, record: ParentRecord) -> Iterator[Key]:
     """The parent's own pass may have yet to meet a collision, or to see that one is over."""
-    keys = list(stored)
-    unmet = _unmet_span(parent.connection, worker, parent.target.highest())
+    keys = list(record.colliding)
+    unmet = _unmet_span(record, parent.target.highest())
     if unmet and (last := parent.reader.last_key()) is not None:
         keys += parent.target.identities(parent.target.sql.within(Span(unmet.low, last))).tolist()
     for batch in filter(len, parent.reader.batches(parent.plan.key_kind.array(keys), parent.range_rows)):
