@@ -89,8 +89,12 @@ class Faults:
         return running.met("SQL Server")
 
     def cut_source(self, running: PassProcess) -> bool:
-        self.servers.to_source.cut()
-        return running.met("SQL Server")
+        """In the middle of an answer, because a connection that is cut while idle is simply made again."""
+        relay, before = self.servers.to_source, self.servers.to_source.cuts
+        relay.cut_after(self.chance.randrange(1, 2000), "to_client")
+        running.finish()
+        relay.cut_after(2**62, "to_client")
+        return relay.cuts > before
 
     def cut_copy(self, running: PassProcess) -> bool:
         log = self.servers.postgres.log_file
@@ -133,7 +137,7 @@ KINDS: dict[str, Strike] = {
     "pass killed": Faults.kill,
     "target restarted": Faults.restart_target,
     "source restarted": Faults.restart_source,
-    "source connections cut": Faults.cut_source,
+    "source connection cut": Faults.cut_source,
     "connection cut inside COPY": Faults.cut_copy,
     "second pass at once": Faults.second_pass,
     "frozen pass taken over": Faults.freeze,

@@ -221,9 +221,9 @@ def test_a_killed_server_comes_back_with_what_was_committed(source):
     assert source.rows("SELECT * FROM t ORDER BY id") == [(1, "kept"), (3, "new")]
 
 
-def test_a_lost_postgres_shows_as_a_dropped_connection(source, postgres):
+def test_a_lost_postgres_shows_as_a_dropped_connection(source, stand_in_storage):
     source.execute("CREATE TABLE t (id int); INSERT t VALUES (1)")
-    with postgres.connect() as administrator:
+    with stand_in_storage.connect() as administrator:
         administrator.execute(
             "SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE datname = 'stand_in'"
         )
