@@ -33,6 +33,9 @@ bench: test-packages install .tools/peers ## Run the speed benchmarks; needs ROW
 	$(BIN)/python -m benchmarks.delayed_links
 	$(BIN)/python -m benchmarks.large_table
 	$(BIN)/python -m benchmarks.verify_and_mirror
+	$(BIN)/python -m benchmarks.freshness
+	$(BIN)/python -m benchmarks.short_interval
+	$(BIN)/python -m benchmarks.cutover
 	$(BIN)/python -m benchmarks.queue_speed
 	$(BIN)/python -m benchmarks.console
 

@@ -148,7 +148,7 @@ def no_witness(options: argparse.Namespace) -> bool:
 
 
 def tracking(options: argparse.Namespace) -> bool:
-    rows, costs = options.rows or 10_000_000, []
+    rows, costs = options.rows or 1_000_000, []
     with (
         tempfile.TemporaryDirectory() as folder,
         private_postgres() as postgres,

@@ -128,7 +128,9 @@ class Faults:
             while time.monotonic() < wake_at and not target.execute(holds, [successor.process.pid]).rowcount:
                 time.sleep(0.02)
         time.sleep(self.chance.uniform(0, 0.2))
-        frozen.resume()
+        # It may have been ending when it was suspended.
+        with suppress(psutil.NoSuchProcess):
+            frozen.resume()
         return running.met("taken over")
 
 

@@ -8,7 +8,7 @@ from pydantic import computed_field
 from table_sync.model.remedies import Remedy
 from table_sync.model.results import Report
 
-Kind = Literal[
+ObjectKind = Literal[
     "default",
     "check",
     "computed",
@@ -19,13 +19,18 @@ Kind = Literal[
     "procedure",
     "function",
     "trigger",
-    # The rest are traits of a column or a table, and no objects of their own in the source.
-    "table",
-    "text",
-    "range",
-    "rowversion",
-    "comment",
 ]
+# The rest are traits of a column or a table, and no objects of their own in the source.
+Kind = (
+    ObjectKind
+    | Literal[
+        "table",
+        "text",
+        "range",
+        "rowversion",
+        "comment",
+    ]
+)
 State = Literal[
     # It can be carried over, and the target doesn't have it yet.
     "planned",

@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import get_args
 
 from table_sync.model.design import Design, TableDesign
 from table_sync.model.errors import Refused, RowferryError, Unreachable
 from table_sync.model.names import created_name, display_name
 from table_sync.model.remedies import by_statement
-from table_sync.model.schema_objects import SchemaObject
+from table_sync.model.schema_objects import ObjectKind, SchemaObject
 from table_sync.model.workers import WorkerSettings
 from table_sync.move.adding import chosen_tables
 from table_sync.move.assessment.findings import assumed_zone, column_problems, differences, lacking_rights
@@ -25,18 +26,7 @@ from table_sync.sync.follow.witnesses.choosing import how_changes_are_found
 from table_sync.workers.options import WorkerChanges, new_settings
 from table_sync.workers.placing import with_mode_and_key
 
-KINDS = (
-    "default",
-    "check",
-    "computed",
-    "sequence",
-    "index",
-    "foreign_key",
-    "view",
-    "procedure",
-    "function",
-    "trigger",
-)
+KINDS = get_args(ObjectKind)
 _TABLES_TIMED = 3
 # Only the source is timed. Writing a row is taken to cost what reading it does.
 _LOAD_PER_READ = 2
