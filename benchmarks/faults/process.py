@@ -14,19 +14,28 @@ from table_sync.sync.state.options import PassOptions
 
 _PATIENCE_SECONDS = 180
 # As under the schedule, but short enough to end many of these small passes.
-_TIME_LIMIT_SECONDS = 0.5
+TIME_LIMIT_SECONDS = 0.5
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(["benchmarks.faults.preloaded"])
 
 
 class PassProcess:
-    def __init__(self, urls: tuple[str, str], worker_id: int, *, retries: bool = False) -> None:
+    def __init__(
+        self,
+        urls: tuple[str, str],
+        worker_id: int,
+        *,
+        retries: bool = False,
+        time_limit: float = TIME_LIMIT_SECONDS,
+    ) -> None:
         self.batches = 0
         # What the pass retried after, and what it ended with.
         self.errors: list[str] = []
         self.result: PassResult | None = None
         self._news, sender = _CONTEXT.Pipe(duplex=False)
-        self.process = _CONTEXT.Process(target=_run, args=(urls, worker_id, retries, sender), daemon=True)
+        self.process = _CONTEXT.Process(
+            target=_run, args=(urls, worker_id, retries, time_limit, sender), daemon=True
+        )
         self.process.start()
         sender.close()
 
@@ -61,7 +70,7 @@ class PassProcess:
         return False
 
 
-def _run(urls: tuple[str, str], worker_id: int, retries: bool, sender: Connection) -> None:
+def _run(urls: tuple[str, str], worker_id: int, retries: bool, time_limit: float, sender: Connection) -> None:
     # A hundred rows then take several batches, and often a split load.
     limits = Limits(
         batch_bytes=20_000,
@@ -70,7 +79,7 @@ def _run(urls: tuple[str, str], worker_id: int, retries: bool, sender: Connectio
         load_range_rows=40,
         retry_pauses_seconds=(0.1,) if retries else (),
     )
-    options = PassOptions(time_limit_seconds=_TIME_LIMIT_SECONDS)
+    options = PassOptions(time_limit_seconds=time_limit)
 
     def pass_on(record: logging.LogRecord) -> bool:
         sender.send(record.getMessage())

@@ -1,6 +1,7 @@
 """The faults, and the run that deals them out. A fault counts only with proof that it hit a running pass."""
 
 import random
+import sys
 import time
 from collections.abc import Callable
 from contextlib import closing, suppress
@@ -10,7 +11,7 @@ from pathlib import Path
 import psutil
 import pyodbc
 
-from benchmarks.faults.process import PassProcess
+from benchmarks.faults.process import TIME_LIMIT_SECONDS, PassProcess
 from benchmarks.faults.servers import Servers, started
 from benchmarks.faults.tables import (
     TABLES,
@@ -31,6 +32,7 @@ from table_sync.workers.setup import add_worker
 
 _TRIES_PER_FAULT = 20
 _LAST_PASSES = 100
+_FAULTS_PER_NOTE = 25
 # A restart takes as long as ten other faults, so it comes in only one round of so many.
 _ROUNDS_PER_RESTART = 10
 _FIGURES = ("rows_backfilled", "rows_updated", "rows_deleted", "catching_up")
@@ -64,9 +66,14 @@ class Faults:
     chance: random.Random
     started: list[PassProcess] = field(default_factory=list)
 
-    def start_pass(self) -> PassProcess:
+    def start_pass(self, time_limit: float = TIME_LIMIT_SECONDS) -> PassProcess:
         self.started.append(
-            PassProcess(self.servers.relayed_urls, self.worker_id, retries=self.chance.random() < 0.25)
+            PassProcess(
+                self.servers.relayed_urls,
+                self.worker_id,
+                retries=self.chance.random() < 0.25,
+                time_limit=time_limit,
+            )
         )
         return self.started[-1]
 
@@ -153,8 +160,10 @@ def fault_run(folder: Path, faults: int, seed: int, source_url: str | None) -> R
         worker_ids = _set_up(servers, chance)
         kinds = [kind for kind in KINDS if servers.stand_in or kind != "source restarted"]
         with writers(servers.source, seed):
-            for kind, table in _deal(kinds, faults, chance):
+            for number, (kind, table) in enumerate(_deal(kinds, faults, chance), 1):
                 _make_fault(Faults(servers, worker_ids[table], chance), kind, table, report)
+                if number % _FAULTS_PER_NOTE == 0:
+                    print(f"{number} faults, {report.misses} misses", file=sys.stderr, flush=True)
         for table, worker_id in worker_ids.items():
             report.problems += _catch_up(servers, worker_id)
             with servers.postgres.connect() as target:
@@ -190,14 +199,15 @@ def _deal(kinds: list[str], count: int, chance: random.Random) -> list[tuple[str
 
 def _make_fault(faults: Faults, kind: str, table: Table, report: Report) -> None:
     chance = faults.chance
-    for _ in range(_TRIES_PER_FAULT):
+    for misses in range(_TRIES_PER_FAULT):
         statements = [insertion(table, chance.randint(60, 120), chance), *changes(table, 5, chance)]
         # It can deadlock with a writer.
         with suppress(pyodbc.Error), closing(faults.servers.source.connect(autocommit=True)) as connection:
             for statement in statements:
                 connection.execute(statement)
-        running = faults.start_pass()
-        running.wait_for_batches(chance.randint(1, 3))
+        # On a busy machine, the limit can end a pass before there is a second batch to strike.
+        running = faults.start_pass(TIME_LIMIT_SECONDS * 3**misses)
+        running.wait_for_batches(1 if misses else chance.randint(1, 3))
         time.sleep(chance.uniform(0, 0.01))
         has_hit = KINDS[kind](faults, running)
         while faults.started:
