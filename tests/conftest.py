@@ -96,7 +96,7 @@ def stand_in_source(stand_in):
 
 
 @pytest.fixture(scope="session")
-def full_server_database():
+def full_server_database(wait_until):
     """Creating a database can take seconds there, so each process keeps one."""
     import pyodbc
 
@@ -115,6 +115,8 @@ def full_server_database():
             # It may have ended by itself since.
             with suppress(pyodbc.ProgrammingError):
                 master.execute(f"KILL {session}")
+        # A killed session takes a moment to go.
+        wait_until(lambda: not master.rows(in_use, name, "%rowferry"))
         master.execute(f"DROP DATABASE {name}")
 
 

@@ -14,7 +14,7 @@ from table_sync.sync.continuity.forgetting import forget_values
 from table_sync.sync.counting import count_rows
 from table_sync.sync.follow.budget import Budget, credit, fair_share
 from table_sync.sync.follow.checking import SECONDS_PER_ROW
-from table_sync.sync.follow.guard import TooManyDeletes, follow_deletes
+from table_sync.sync.follow.guard import TooManyDeletes, follow_deletes, follow_few_deletes
 from table_sync.sync.follow.hearing import Hearing, hear
 from table_sync.sync.follow.mender import Mender
 from table_sync.sync.follow.patrol import Patrol
@@ -62,6 +62,8 @@ class Following:
                 forget_values(self._recorder, self._sides.plan)
         if hearing.keys is not None and not self._options.repair:
             mender.mend_keys(hearing.keys)
+            if hearing.witness and hearing.witness.is_complete and not self._checks_all:
+                follow_few_deletes(mender)
         patrol.list_unsettled()
         patrol.check_all([each for each in patrol.unchecked() if self._must_be_checked(each)])
         if self._options.only_keys is None and not self._checks_all:

@@ -52,6 +52,12 @@ def _question(mender: Mender, look_at_the_rest: Callable[[], None]) -> TooManyDe
     )
 
 
+def follow_few_deletes(mender: Mender) -> None:
+    """Those that a witness named go before the checks, which would otherwise find and list their ranges again."""
+    if mender.held_back and _count(mender) <= mender.sides.limits.deletes_without_asking:
+        _delete(mender)
+
+
 def _delete(mender: Mender) -> None:
     held, mender.held_back = mender.held_back, {}
     # More may have gone since the count. Far more, or more than was allowed, has to be counted again.

@@ -124,7 +124,9 @@ def test_sequences_move_past_every_number_that_the_source_handed_out_and_never_b
 
     target.execute("ALTER TABLE not_the_key ALTER k SET DEFAULT gen_random_uuid()")
     next_ids = {table: target.value(f"INSERT INTO {table} DEFAULT VALUES RETURNING id") for table in tables}
-    assert next_ids == dict.fromkeys(tables, 4) | {"ahead": 5000, "unused": 1}
+    # Babelfish says that an identity has handed out its seed before it has.
+    unused = 1 if source.rows("SELECT 1 FROM sys.identity_columns WHERE last_value IS NULL") else 2
+    assert next_ids == dict.fromkeys(tables, 4) | {"ahead": 5000, "unused": unused}
 
 
 def test_a_sequence_that_ends_too_early_holds_up_the_cut_over(source, target, rowferry):

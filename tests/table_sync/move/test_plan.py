@@ -36,9 +36,8 @@ def test_northwind_is_assessed_whole(plan, source, tmp_path):
     assert all(each["reason"] for each in planned["objects"] if not each["carried"])
     assert [text for text in messages(planned) if "boolean" in text and "Discontinued" in text]
     saved = (tmp_path / "by-hand" / "procedures").glob("*.sql")
-    assert [path.name for path in saved if "Subtotal" in path.read_text() and "Year" in path.name] == [
-        "dbo._Sales_by_Year.sql"
-    ]
+    by_name = {path.name.lower(): path.read_text() for path in saved}
+    assert "Subtotal" in by_name["dbo._sales_by_year.sql"]
 
 
 def test_the_plan_names_the_targets_and_modes_that_add_all_then_makes(rowferry, source):

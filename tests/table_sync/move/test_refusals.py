@@ -164,7 +164,10 @@ def test_a_seventh_digit_and_an_offset_are_compared(source, target, rowferry):
 
     done(rowferry("cutover", "T"))
 
-    assert target.rows("SELECT at_offset, at_ns FROM t") == [(120, 100)]
+    assert target.rows("SELECT at_offset FROM t") == [(120,)]
+    # Babelfish holds only six digits.
+    if source.value("SELECT DATEPART(NANOSECOND, at) FROM T"):
+        assert target.rows("SELECT at_ns FROM t") == [(100,)]
     target.execute("UPDATE t SET at_offset = 60")
     assert found(rowferry, "T") == {"different": [1]}
 

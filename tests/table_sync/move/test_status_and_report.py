@@ -55,7 +55,9 @@ def test_status_follows_a_move_from_the_first_load_to_the_seal(source, target, r
 def test_the_report_names_what_was_proved_and_what_stayed_behind(
     source, target, databases, rowferry, tmp_path
 ):
-    source.execute("CREATE TABLE T (id int IDENTITY PRIMARY KEY, v varchar(20), [<i>] int, at datetime2(7))")
+    source.execute(
+        "CREATE TABLE T (id int IDENTITY PRIMARY KEY, v varchar(20), [<i>] int, at datetimeoffset)"
+    )
     source.execute("INSERT T (v) VALUES ('a'), ('b'), ('<script>'); CREATE TABLE [Tmp <b>] (id int)")
     source.execute("CREATE PROCEDURE Tidy AS SELECT 1")
     load(rowferry, "T", "--where", "v <> '<script>'", "--skip-columns", "<i>", "--times", "cut")

@@ -35,7 +35,7 @@ def one_at_a_time(mirrors, *tables):
         ("int", "UNIQUE NULLS NOT DISTINCT (code)", "NULL", "2"),
         ("int NOT NULL", "UNIQUE (code), ADD CHECK (code <= 2)", "1", "2"),
         ("varchar(5) NOT NULL", "UNIQUE (code), ADD CHECK (code LIKE '_@%')", "'a@b.c'", "'b@b.c'"),
-        ("date NOT NULL", "UNIQUE (code)", "'2024-01-01'", "'2024-01-02'"),
+        ("date NOT NULL", "UNIQUE (code)", "CAST('2024-01-01' AS date)", "CAST('2024-01-02' AS date)"),
     ],
 )
 def test_two_rows_swap_a_unique_value_and_keep_their_children(mirrors, kind, constraint, first, second):
