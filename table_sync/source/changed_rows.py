@@ -58,10 +58,11 @@ def by_date(
 ) -> Sql:
     """Keys and marks of the rows whose date compares so with `date`, or has any value. Newest first."""
     name = column_reference(column)
+    # As a subquery the bound is worked out once, so that Babelfish, too, can seek to it.
     dated = (
         Sql(f"{name} IS NOT NULL")
         if date is None
-        else Sql(f"{name} {operator} {expressions.key_parameter(column)}", (date,))
+        else Sql(f"{name} {operator} (SELECT {expressions.key_parameter(column)})", (date,))
     )
     where = _up_to(selection, span, [dated])
     selected = _numbered([*selection.source_key.selected, *selection.mark()])
