@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from benchmarks.measuring import Measured, Rowferry, measure
 from benchmarks.tables import Table
@@ -81,7 +81,8 @@ def sling(heat: Heat, *, own_tables: bool) -> Timed:
     file = heat.folder / "replication.yaml"
     file.write_text(json.dumps(replication))
     url = urlsplit(heat.source.url)
-    options = f"database={heat.source.database}&encrypt=true&{url.query}".replace("=yes", "=true")
+    given = {name.lower(): value for name, value in parse_qsl(url.query.replace("=yes", "=true"))}
+    options = urlencode({"database": heat.source.database, "encrypt": "true"} | given)
 
     def run() -> Measured:
         # Sling asks for its newest release whatever its settings say; this proxy takes no connection.
