@@ -60,14 +60,10 @@ def sync(
     as_json: JsonFlag = False,
 ) -> None:
     """Run one pass of each worker, parents before children."""
-    from table_sync.scheduling import sync_tables
-    from table_sync.sync import PassOptions, refuse_sealed
+    from table_sync.planning import head_start
 
     if refill and keep_erased:
         raise Refused("Give either --refill or --keep-erased.")
-    options = PassOptions(
-        full=full, allow_deletes=allow_deletes, new_source=new_source, refill=refill, keep_erased=keep_erased
-    )
 
     def tell(worker: "Worker", result: "PassResult") -> None:
         if not as_json and (result.error is None or result.batches or result.rows_deleted):
@@ -77,9 +73,19 @@ def sync(
         workers = chosen_workers(
             databases, names, everyone, lambda each: each.worker_enabled and not each.sealed_at
         )
+        with head_start(databases, [worker for worker in workers if not worker.sealed_at]):
+            from table_sync.scheduling import sync_tables
+            from table_sync.sync import PassOptions, refuse_sealed
         for worker in workers:
             refuse_sealed(worker)
         databases.require_source()
+        options = PassOptions(
+            full=full,
+            allow_deletes=allow_deletes,
+            new_source=new_source,
+            refill=refill,
+            keep_erased=keep_erased,
+        )
         with progress_bar("Syncing") as show:
             results = sync_tables(databases, workers, options, show, tell)
     # Only now, because a worker's second pass may have mended what its first reported.

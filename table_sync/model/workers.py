@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from table_sync.model.columns import TableName
 from table_sync.model.names import display_name
 from table_sync.model.remedies import Remedy
 
@@ -52,6 +53,14 @@ class WorkerSettings(BaseModel):
     names: Names = "snake"
     times: Times = "keep"
     target_created: bool = False
+
+    @property
+    def source(self) -> TableName:
+        return TableName(self.source_schema, self.source_table)
+
+    @property
+    def target(self) -> TableName:
+        return TableName(self.target_schema, self.target_table)
 
     @property
     def source_name(self) -> str:

@@ -7,10 +7,12 @@ from table_sync.lazy import on_first_use
 if TYPE_CHECKING:
     from table_sync.planning.databases import Databases
     from table_sync.planning.sides import both_sides
+    from table_sync.planning.starting import head_start
 else:
     __getattr__ = on_first_use(__name__)
 
 __all__ = [
     "Databases",
     "both_sides",
+    "head_start",
 ]

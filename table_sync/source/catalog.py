@@ -4,7 +4,7 @@ from itertools import groupby
 
 from table_sync.model.columns import SourceTable, TableName
 from table_sync.model.design import ForeignKey
-from table_sync.model.errors import Refused
+from table_sync.model.errors import Refused, RowferryError
 from table_sync.model.names import display_name, match_name
 from table_sync.source.design_questions import TABLE_SPELLINGS
 from table_sync.source.expressions import table_reference
@@ -100,9 +100,20 @@ def find_table(session: Session, wanted: TableName) -> TableName:
     return TableName(schema, table)
 
 
+def read_early(session: Session, name: TableName) -> None:
+    """For a `read_table` that follows at once. A login that fails is not tried a second time."""
+    try:
+        session.connect()
+    except RowferryError as error:
+        session.server.early.keep(session.database, error)
+    else:
+        session.server.early.keep((session.database, name), read_table(session, name))
+
+
 def read_table(session: Session, name: TableName) -> SourceTable:
-    table = (
-        kept_table(session, name)
+    table: SourceTable | None = (
+        session.server.early.take((session.database, name))
+        or kept_table(session, name)
         or _read_table(session, name)
         or _read_table(session, find_table(session, name))
     )
@@ -112,7 +123,7 @@ def read_table(session: Session, name: TableName) -> SourceTable:
 
 
 def _read_table(session: Session, name: TableName) -> SourceTable | None:
-    questions = [_AS_VIEW, _SPELLINGS, column_question(session, "= @id"), index_question("= @id"), ORIGIN]
+    questions = [_AS_VIEW, _SPELLINGS, column_question("= @id"), index_question("= @id"), ORIGIN]
     declaration = Sql(_ONE_TABLE, (table_reference(name), name.schema, name.table))
     as_view, spellings, rows, index_rows, origin = ask(session, questions, declaration)
     columns = column_rows(rows, [spelling for (spelling,) in spellings])

@@ -70,7 +70,7 @@ def read_design(session: Session) -> Design:
     rights = read_rights(session)
     asked = {
         **questions.BY_NAME,
-        "columns": column_question(session, questions.ANY_OBJECT),
+        "columns": column_question(questions.ANY_OBJECT),
         "indexes": index_question(questions.ANY_OBJECT),
         "origin": ORIGIN,
     }

@@ -7,10 +7,8 @@ from typing import Any
 
 from table_sync.model.columns import SourceTable, TableName
 from table_sync.source.design_questions import ANY_OBJECT, COLUMN_SPELLINGS
-from table_sync.source.expressions import table_reference
-from table_sync.source.questions import Question, ask, by_first, unicode
+from table_sync.source.questions import Question, ask, by_first, one_object, unicode
 from table_sync.source.server import Session
-from table_sync.source.sql import Sql
 from table_sync.source.tables import (
     ORIGIN,
     Spellings,
@@ -44,8 +42,7 @@ def kept_table(session: Session, name: TableName) -> SourceTable | None:
     stamp, table = _tables(session, name).get(name, (None, None))
     if table is None:
         return None
-    declaration = Sql("DECLARE @id int = OBJECT_ID(?)", (table_reference(name),))
-    stamps, origin = ask(session, [_STAMP_OF_ONE, ORIGIN], declaration)
+    stamps, origin = ask(session, [_STAMP_OF_ONE, ORIGIN], one_object(name))
     return table if stamps == [stamp] and (not origin or origin[0][0] == table.origin) else None
 
 
@@ -68,7 +65,7 @@ def _read_all(session: Session) -> dict[TableName, tuple[tuple[Any, ...], Source
     questions = [
         _STAMPS,
         COLUMN_SPELLINGS,
-        column_question(session, ANY_OBJECT),
+        column_question(ANY_OBJECT),
         index_question(ANY_OBJECT),
         ORIGIN,
     ]

@@ -8,7 +8,7 @@ from table_sync.model.columns import SourceColumn, SourceTable, TableName
 from table_sync.source.errors import SourceSaidNo
 from table_sync.source.expressions import quote, table_reference
 from table_sync.source.hard_values import HardValue
-from table_sync.source.server import Rows, Session
+from table_sync.source.server import Answer, Session
 from table_sync.source.sql import Sql
 
 _NAME = TableName("rowferry", "literals")
@@ -43,7 +43,7 @@ class LiteralSession(Session):
         statement, expected = _KNOWN_DIGEST
         return bool(self.rows(statement)[0][0] == expected)
 
-    def results(self, statements: Sequence[Sql]) -> list[Rows]:
+    def results(self, statements: Sequence[Sql]) -> list[Answer]:
         return super().results([Sql(self._filled(each.text), each.parameters) for each in statements])
 
     def arrow(

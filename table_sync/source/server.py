@@ -6,14 +6,14 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from functools import partial
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-import pyarrow as pa
 from sqlalchemy.pool import PoolProxiedConnection, QueuePool
 
 from table_sync.model.errors import Refused
 from table_sync.model.servers import SOURCE_URL
 from table_sync.source import logins
+from table_sync.source.early import EarlyAnswers
 from table_sync.source.errors import (
     LinkLost,
     NotPermitted,
@@ -25,6 +25,9 @@ from table_sync.source.errors import (
 )
 from table_sync.source.sql import Sql, joined
 from table_sync.source.url import SourceUrl, parse_source_url
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 Rows = list[tuple[Any, ...]]
 Driver = Callable[[SourceUrl, str | None], Any]
@@ -38,6 +41,12 @@ _WAKING_PAUSES_SECONDS = (1, 2, 4, 8, *[15] * 7)
 _LONG_HASH = "SELECT HASHBYTES('MD5', REPLICATE(CAST('x' AS varchar(max)), 8001))"
 
 log = logging.getLogger(__name__)
+
+
+class Answer(Rows):
+    """The rows of one SELECT, with the names of their columns."""
+
+    names: Sequence[str] = ()
 
 
 class SourceServer:
@@ -56,6 +65,7 @@ class SourceServer:
         self.setting = setting
         # What the catalogue's readers have learned of each database.
         self.known: dict[tuple[str | None, object], Any] = {}
+        self.early = EarlyAnswers()
         self._logging_in = logging_in
         self._read_timeout = read_timeout_seconds
         self._session_settings = f"SET LOCK_TIMEOUT {lock_timeout_seconds * 1000}; SET DEADLOCK_PRIORITY LOW"
@@ -150,25 +160,27 @@ class Session:
 
     def connect(self) -> None:
         """Logs in, unless a connection is kept."""
+        if failure := self.server.early.take(self.database):
+            raise failure
         self._for_rows.connect().close()
 
     def rows(self, statement: str, parameters: Sequence[object] = ()) -> Rows:
         return self.results([Sql(statement, tuple(parameters))])[0]
 
-    def results(self, statements: Sequence[Sql]) -> list[Rows]:
+    def results(self, statements: Sequence[Sql]) -> list[Answer]:
         """The rows of each SELECT among the statements, in one round trip."""
         return self._run(self._for_rows, joined(";\n", statements), _all_results)
 
     def arrow(
         self, statement: str, parameters: Sequence[object], chunk_rows: int, byte_limit: int | None = None
-    ) -> tuple[pa.RecordBatch, bool]:
+    ) -> tuple["pa.RecordBatch", bool]:
         """Returns the rows, and whether `byte_limit` cut them short."""
         fetch = partial(_one_batch, chunk_rows, byte_limit)
         return self._run(self._for_arrow, Sql(statement, tuple(parameters)), fetch)
 
     def arrow_batches(
         self, statement: str, parameters: Sequence[object], chunk_rows: int
-    ) -> Iterator[pa.RecordBatch]:
+    ) -> Iterator["pa.RecordBatch"]:
         """Streams the rows, over a connection that is its own until it ends or is closed."""
         with (
             self._executed(self._for_arrow, Sql(statement, tuple(parameters))) as cursor,
@@ -227,16 +239,21 @@ def _borrowed(pool: QueuePool) -> Iterator[PoolProxiedConnection]:
             raise
 
 
-def _all_results(cursor: Any) -> list[Rows]:
+def _all_results(cursor: Any) -> list[Answer]:
     results = []
     while True:
         if cursor.description is not None:
-            results.append([tuple(row) for row in cursor.fetchall()])
+            answer = Answer(map(tuple, cursor.fetchall()))
+            answer.names = [name for name, *_ in cursor.description]
+            results.append(answer)
         if not cursor.nextset():
             return results
 
 
-def _one_batch(chunk_rows: int, byte_limit: int | None, cursor: Any) -> tuple[pa.RecordBatch, bool]:
+def _one_batch(chunk_rows: int, byte_limit: int | None, cursor: Any) -> tuple["pa.RecordBatch", bool]:
+    # Not before, so that a login and the catalogue needn't wait for it.
+    import pyarrow as pa
+
     with cursor.arrow_reader(chunk_rows) as reader:
         chunks, size, was_cut = [], 0, False
         for chunk in reader:

@@ -3,12 +3,13 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import groupby
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from table_sync.model.columns import SourceColumn, SourceIndex, SourceTable, TableName
 from table_sync.model.design import Index
 from table_sync.source.obscured import Guard, Mask, obscured_columns
-from table_sync.source.questions import Question, optional, unicode
+from table_sync.source.questions import NamedRows, Question, optional, unicode
 from table_sync.source.server import Rows, Session
 
 _FORK = "SELECT CAST(recovery_fork_guid AS nvarchar(40)) FROM sys.database_recovery_status WHERE database_id = DB_ID()"
@@ -19,27 +20,34 @@ WHERE name = DB_NAME()
 # The fork is new after a restore, and stays through a failover. Not every server or login gives one.
 ORIGIN = optional(f"SELECT COALESCE(({_FORK}), ({_CREATION}))", _CREATION)
 
+# A star gives whatever this version of the server has, and takes a fraction of a list's time to compile.
 # An alias type is read as its base type; a CLR type has none.
 _COLUMNS = f"""
-SELECT c.object_id, c.column_id, {unicode("c.name")}, {unicode("TYPE_NAME(c.user_type_id)")},
-       TYPE_NAME(c.system_type_id), c.max_length, c.precision, c.scale, c.is_nullable, c.is_identity,
-       c.collation_name, c.is_computed, c.default_object_id, {{since_2016}}
-FROM sys.columns c WHERE c.object_id {{chosen}} ORDER BY c.object_id, c.column_id
+SELECT {unicode("name")} AS exact_name, {unicode("TYPE_NAME(user_type_id)")} AS own_type,
+       TYPE_NAME(system_type_id) AS base_type, *
+FROM sys.columns WHERE object_id {{chosen}}
 """
-# A hidden column that isn't a temporal table's or a ledger's is a graph table's own, and can't be selected.
-_SINCE_2016 = """
-c.is_masked, c.encryption_type, CASE WHEN c.is_hidden = 1 AND c.generated_always_type = 0 THEN 1 ELSE 0 END
-"""
-# Index 0 is a heap, which has a row here when it is partitioned. Hypothetical indexes are the Tuning Advisor's.
+_COLUMN_FACTS = itemgetter(
+    *("object_id", "column_id", "exact_name", "own_type", "base_type", "max_length", "precision", "scale"),
+    *("is_nullable", "is_identity", "collation_name", "is_computed", "default_object_id"),
+)
 _INDEXES = f"""
-SELECT i.object_id, i.index_id, {unicode("i.name")}, i.is_primary_key, i.is_unique, i.has_filter,
-       CAST(i.filter_definition AS nvarchar(4000)), i.type_desc,
-       k.column_id, k.is_descending_key, k.key_ordinal, k.is_included_column
+SELECT {unicode("name")} AS exact_name, *
 FROM sys.indexes i JOIN sys.index_columns k ON k.object_id = i.object_id AND k.index_id = i.index_id
-WHERE i.object_id {{chosen}} AND k.object_id {{chosen}} AND i.index_id > 0 AND i.is_disabled = 0
-  AND i.is_hypothetical = 0
-ORDER BY i.object_id, i.index_id, k.key_ordinal, k.index_column_id
+WHERE i.object_id {{chosen}} AND k.object_id {{chosen}}
 """
+_INDEX_FACTS = itemgetter(
+    *(
+        "object_id",
+        "index_id",
+        "exact_name",
+        "is_primary_key",
+        "is_unique",
+        "has_filter",
+        "filter_definition",
+    ),
+    *("type_desc", "column_id", "is_descending_key", "key_ordinal", "is_included_column"),
+)
 _OTHER_NAMES = {"timestamp": "rowversion", "sysname": "nvarchar"}
 
 
@@ -62,14 +70,34 @@ class ColumnRow(NamedTuple):
     is_internal: bool
 
 
-def column_question(session: Session, chosen: str) -> Question:
+def column_question(chosen: str) -> Question:
     """`chosen` follows an object's id, as in `= @id`."""
-    since_2016 = "0, NULL, 0" if session.is_before_2016 else _SINCE_2016
-    return Question(_COLUMNS.format(since_2016=since_2016, chosen=chosen))
+    return Question(_COLUMNS.format(chosen=chosen), arrange=_arranged_columns)
 
 
 def index_question(chosen: str) -> Question:
-    return Question(_INDEXES.format(chosen=chosen))
+    return Question(_INDEXES.format(chosen=chosen), arrange=_arranged_indexes)
+
+
+def _arranged_columns(rows: NamedRows) -> Rows:
+    """As `ColumnRow` has them. The last three came with SQL Server 2016."""
+    return [
+        (
+            *_COLUMN_FACTS(row),
+            row.get("is_masked"),
+            row.get("encryption_type"),
+            # Unless it is a temporal table's or a ledger's, a hidden column is a graph table's, and can't be selected.
+            row.get("is_hidden") and row["generated_always_type"] == 0,
+        )
+        for row in sorted(rows, key=itemgetter("object_id", "column_id"))
+    ]
+
+
+def _arranged_indexes(rows: NamedRows) -> Rows:
+    # Index 0 is a heap, which has a row here when it is partitioned. Hypothetical indexes are the Tuning Advisor's.
+    real = (row for row in rows if row["index_id"] > 0 and not (row["is_disabled"] or row["is_hypothetical"]))
+    order = itemgetter("object_id", "index_id", "key_ordinal", "index_column_id")
+    return list(map(_INDEX_FACTS, sorted(real, key=order)))
 
 
 class Spellings:

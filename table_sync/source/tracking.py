@@ -5,17 +5,17 @@ from typing import NamedTuple
 from table_sync.model.columns import SourceTable
 from table_sync.model.keys import Span
 from table_sync.source.changed_rows import keys_of
-from table_sync.source.errors import NotPermitted, SourceSaidNo
 from table_sync.source.expressions import quote, table_reference
 from table_sync.source.queries import Selection
+from table_sync.source.questions import ask, one_object, optional
 from table_sync.source.server import Session
 from table_sync.source.sql import Sql
 
-_VERSIONS = "SELECT CHANGE_TRACKING_MIN_VALID_VERSION(OBJECT_ID(?)), CHANGE_TRACKING_CURRENT_VERSION()"
-_SWITCHES = """
+_VERSIONS = optional("SELECT CHANGE_TRACKING_MIN_VALID_VERSION(@id), CHANGE_TRACKING_CURRENT_VERSION()")
+_SWITCHES = optional("""
 SELECT USER_NAME(), (SELECT COUNT(*) FROM sys.change_tracking_databases WHERE database_id = DB_ID()),
-       (SELECT COUNT(*) FROM sys.change_tracking_tables WHERE object_id = OBJECT_ID(?))
-"""
+       (SELECT COUNT(*) FROM sys.change_tracking_tables WHERE object_id = @id)
+""")
 
 
 class Versions(NamedTuple):
@@ -26,10 +26,8 @@ class Versions(NamedTuple):
 
 def read_versions(session: Session, table: SourceTable) -> Versions | None:
     """None where tracking is off, or the login may not read it."""
-    try:
-        [(oldest, current)] = session.rows(_VERSIONS, [table_reference(table.name)])
-    except (SourceSaidNo, NotPermitted):
-        return None
+    [answer] = ask(session, [_VERSIONS], one_object(table.name))
+    oldest, current = answer[0] if answer else (None, None)
     return None if oldest is None or current is None else Versions(oldest, current)
 
 
@@ -43,11 +41,10 @@ def tracked_keys(selection: Selection, since: int, span: Span, limit: int) -> Sq
 def statements_to_track(session: Session, table: SourceTable) -> tuple[str, ...]:
     """Whatever is still missing. Nothing on a server that has no Change Tracking."""
     name = table_reference(table.name)
-    try:
-        session.rows(_VERSIONS, [name])
-        [(user, in_database, in_table)] = session.rows(_SWITCHES, [name])
-    except (SourceSaidNo, NotPermitted):
+    versions, switches = ask(session, [_VERSIONS, _SWITCHES], one_object(table.name))
+    if not (versions and switches):
         return ()
+    [(user, in_database, in_table)] = switches
     needed = {
         f"ALTER DATABASE {quote(table.database)} SET CHANGE_TRACKING = ON "
         "(CHANGE_RETENTION = 2 DAYS, AUTO_CLEANUP = ON);": not in_database,

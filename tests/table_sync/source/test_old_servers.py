@@ -75,6 +75,7 @@ def test_a_variants_float_keeps_all_its_digits_on_2012(source, target, rowferry)
 
 
 def test_a_failed_probe_does_not_pass_azure_off_as_an_old_server(source, session_at):
+    source.execute("CREATE TABLE Notes (Id int PRIMARY KEY)")
     source.stand_in.play_version(source.database, 12)
     source.stand_in.fail("HASHBYTES", 701)
     with pytest.raises(SourceSaidNo, match="701"):
