@@ -10,7 +10,7 @@ import pyarrow as pa
 from table_sync.model.columns import SourceColumn
 from table_sync.model.keys import Span, listing_of
 from table_sync.source import expressions
-from table_sync.source.expressions import column_reference, table_reference
+from table_sync.source.expressions import column_reference
 from table_sync.source.queries import Selection
 from table_sync.source.server import Session
 from table_sync.source.sql import Sql, joined
@@ -39,7 +39,7 @@ def keys_of(selection: Selection, rows: str, span: Span, limit: int, *conditions
 
 def by_rowversion(selection: Selection, column: SourceColumn, since: int, span: Span, limit: int) -> Sql:
     is_newer = Sql(f"{column_reference(column)} >= CAST(CAST(? AS bigint) AS binary(8))", (since,))
-    return keys_of(selection, _table(selection), span, limit, is_newer)
+    return keys_of(selection, selection.plain_source, span, limit, is_newer)
 
 
 def latest_date(session: Session, selection: Selection, column: SourceColumn) -> str | None:
@@ -47,7 +47,7 @@ def latest_date(session: Session, selection: Selection, column: SourceColumn) ->
     name = column_reference(column)
     exact = name if column.type in expressions.TYPES_WITH_EXACT_TEXT else f"CAST({name} AS datetime2(7))"
     found = session.rows(
-        f"SELECT TOP (1) CAST({exact} AS nvarchar(40)) FROM {_table(selection)} "
+        f"SELECT TOP (1) CAST({exact} AS nvarchar(40)) FROM {selection.plain_source} "
         f"WHERE {name} <= (SELECT CAST({_NOW} AS {column.declared})) ORDER BY {name} DESC"
     )
     return found[0][0] if found else None
@@ -80,7 +80,3 @@ def _up_to(selection: Selection, span: Span, conditions: Sequence[Sql]) -> Sql:
 
 def _numbered(selected: Sequence[str]) -> str:
     return ", ".join(f"{expression} AS c{place}" for place, expression in enumerate(selected))
-
-
-def _table(selection: Selection) -> str:
-    return f"{table_reference(selection.table.name)} AS t"

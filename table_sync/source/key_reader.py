@@ -58,10 +58,17 @@ class KeyReader:
                 left -= count
             elif last is not None:
                 return limit, int(last)
+            elif (last := self._key_after(where, left)) is not None:
+                return limit, last
             else:
-                found = self._arrow(self.selection.key_after(where, left))
-                return limit, self._keys(found.columns)[0].as_py()
+                # Rows went between the two statements.
+                return self.count_page(span, limit)
         return limit - left, None
+
+    def end_of_page(self, span: Span, rows: int) -> Key | None:
+        """The last key of the first `rows` rows, if there are so many."""
+        where, *further = seeks(self.selection, span, rows)
+        return self.count_page(span, rows)[1] if further else self._key_after(where, rows)
 
     def count(self, span: Span) -> int:
         total = 0
@@ -96,6 +103,10 @@ class KeyReader:
         """Lists the rows that the server takes for these keys, which ignores letter case as it likes."""
         for group in self._groups(keys):
             yield self._listing([self.selection.within(Span(), self.selection.having(group))], len(group) + 1)
+
+    def _key_after(self, where: Sql, rows: int) -> Key | None:
+        found = self._arrow(self.selection.key_after(where, rows))
+        return next(iter(self._keys(found.columns).to_pylist()), None)
 
     def _listing(self, wheres: Sequence[Sql], limit: int) -> pa.RecordBatch:
         return self._checked_listing(self._in_turn(self.selection.listing, wheres, limit)[0].columns)

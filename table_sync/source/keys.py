@@ -46,9 +46,12 @@ class SourceKey(ABC):
     def highest(self, column: str) -> str:
         """The aggregate that gives the last key of a page; NULL where there is none."""
 
-    @abstractmethod
     def place_among(self, values: Sequence[SourceColumn]) -> int | None:
         """Where a row's own values hold its key as it is, so that it needn't be read twice."""
+        first, *others = self.columns
+        if others or first.type in expressions.TYPES_WITH_EXACT_TEXT or first.is_unbounded:
+            return None
+        return values.index(first) if first in values else None
 
     @property
     def selected(self) -> list[str]:
@@ -138,9 +141,6 @@ class _Number(SourceKey):
     def highest(self, column: str) -> str:
         return f"MAX({column})"
 
-    def place_among(self, values: Sequence[SourceColumn]) -> int | None:
-        return values.index(self.columns[0]) if self.columns[0] in values else None
-
 
 class _Text(SourceKey):
     no_keys = pa.array([], TextKey.arrow_type)
@@ -168,9 +168,6 @@ class _Text(SourceKey):
 
     def highest(self, column: str) -> str:
         return "NULL"
-
-    def place_among(self, values: Sequence[SourceColumn]) -> int | None:
-        return None
 
 
 _BY_KIND: dict[type[KeyKind], type[_Number | _Text]] = {NumberKey: _Number, TextKey: _Text}

@@ -53,6 +53,10 @@ class Selection:
         """What to select for a row's key, where its values don't hold it."""
         return self.source_key.selected if self.key_place is None else []
 
+    @property
+    def has_long_columns(self) -> bool:
+        return any(column.is_unbounded for column in self.columns)
+
     def having(self, keys: Sequence[Key]) -> Sql:
         return self.source_key.having(keys)
 
@@ -64,7 +68,7 @@ class Selection:
     def source(self) -> str:
         """What follows FROM, in a statement that may use `mark` or `sums`. The table is `t`."""
         applied = self._digest.applied if self.marks is Marks.DIGEST else ""
-        return self._table + applied
+        return self.plain_source + applied
 
     def values(self) -> list[str]:
         return [
@@ -116,18 +120,15 @@ class Selection:
         return Sql(f"SELECT COUNT_BIG(*), {last} FROM ({page.text}) AS page", page.parameters)
 
     def key_after(self, where: Sql, rows: int) -> Sql:
-        """The last key of the first `rows` rows."""
-        page = self._ordered([column_reference(column) for column in self.key], where, rows)
-        names = ", ".join(expressions.quote(column.name) for column in self.key)
-        order = ", ".join(f"{column_reference(column)} DESC" for column in self.key)
-        parts = _numbered(self.source_key.selected)
-        text = f"SELECT TOP (1) {parts} FROM ({page.text}) AS t ({names}) ORDER BY {order}"
-        return Sql(text, page.parameters)
+        """The last key of the first `rows` rows, if there are so many."""
+        order = ", ".join(column_reference(column) for column in self.key)
+        keys = f"SELECT {_numbered(self.source_key.selected)} FROM {self.plain_source} WHERE {where.text}"
+        return Sql(f"{keys} ORDER BY {order} OFFSET {rows - 1} ROWS FETCH NEXT 1 ROWS ONLY", where.parameters)
 
     def null_key(self) -> Sql:
         is_null = " OR ".join(f"{column_reference(column)} IS NULL" for column in self.key)
         where = replace(self, from_key=None).within(Span(), Sql(f"({is_null})"))
-        return Sql(f"SELECT TOP (1) 1 FROM {self._table} WHERE {where.text}")
+        return Sql(f"SELECT TOP (1) 1 FROM {self.plain_source} WHERE {where.text}")
 
     def fingerprint(self, span: Span) -> Sql:
         where = self.within(span)
@@ -157,7 +158,8 @@ class Selection:
         return row_digest(self.columns, is_before_2016=self.table.is_before_2016)
 
     @property
-    def _table(self) -> str:
+    def plain_source(self) -> str:
+        """What follows FROM, in a statement that needs no mark."""
         return f"{expressions.table_reference(self.table.name)} AS t"
 
 

@@ -84,15 +84,25 @@ class Reader(KeyReader):
             for page in self.pages(Span(), min(page_rows, len(group) + 1), self.selection.having(group)):
                 yield among(page.batch, pa.array(group, keys.type))
 
+    def usual_size(self, span: Span, rows: int) -> int:
+        """The mean bytes of the long values in that many first rows; 0 where no column can hold one."""
+        if not self.selection.has_long_columns:
+            return 0
+        sizes = self._sizes(seeks(self.selection, span, rows), rows)
+        return int(sizes.sum()) // max(1, len(sizes))
+
+    def _sizes(self, wheres: Sequence[Sql], rows: int) -> np.ndarray:
+        return np.asarray(self._in_turn(self.selection.sizes, wheres, rows)[0].column(0).to_numpy())
+
     def _limits(self, wheres: Sequence[Sql], page_rows: int) -> list[int]:
         """Row counts for the next pages.
 
         The driver can only be stopped between chunks that it has read whole, so where one value can
         be of any size, the sizes are asked for first.
         """
-        if not any(column.is_unbounded for column in self.selection.columns):
+        if not self.selection.has_long_columns:
             return [page_rows]
-        sizes = self._in_turn(self.selection.sizes, wheres, page_rows)[0].column(0).to_numpy()
+        sizes = self._sizes(wheres, page_rows)
         is_large = sizes > min(max(self._batch_bytes, large_rows.SMALLEST), large_rows.LARGEST)
         # A large row starts a page, and so does the row after it.
         pages = (np.cumsum(sizes) - sizes) // self._batch_bytes + 2 * np.cumsum(is_large) - is_large

@@ -8,7 +8,7 @@ column has to go, and the server sorts only the rows up to that.
 from collections.abc import Sequence
 
 from table_sync.model.keys import Span
-from table_sync.source.expressions import column_reference, table_reference
+from table_sync.source.expressions import column_reference
 from table_sync.source.queries import Selection
 from table_sync.source.sql import Sql, joined
 
@@ -32,14 +32,18 @@ def last_seek(selection: Selection) -> Sql:
     for place, column in enumerate(selection.key):
         if _needs_sorting(selection, place):
             name = column_reference(column)
-            last = f"SELECT TOP (1) {name} FROM {_table(selection)} WHERE {where.text} ORDER BY {name} DESC"
+            last = (
+                f"SELECT TOP (1) {name} FROM {selection.plain_source} WHERE {where.text} ORDER BY {name} DESC"
+            )
             where = joined(" AND ", [where, Sql(f"{name} = ({last})", where.parameters)])
     return where
 
 
 def _as_far_as(selection: Selection, place: int, where: Sql, limit: int) -> Sql:
     name = column_reference(selection.key[place])
-    first = f"SELECT TOP ({limit}) {name} AS v FROM {_table(selection)} WHERE {where.text} ORDER BY {name}"
+    first = (
+        f"SELECT TOP ({limit}) {name} AS v FROM {selection.plain_source} WHERE {where.text} ORDER BY {name}"
+    )
     return Sql(f"{name} <= (SELECT TOP (1) v FROM ({first}) AS head ORDER BY v DESC)", where.parameters)
 
 
@@ -51,7 +55,3 @@ def _directions(selection: Selection) -> Sequence[bool]:
     names = tuple(column.name for column in selection.key)
     indexes = (index for index in selection.table.indexes if index.columns[: len(names)] == names)
     return min((index.descending[: len(names)] for index in indexes), key=lambda d: len(set(d)), default=())
-
-
-def _table(selection: Selection) -> str:
-    return f"{table_reference(selection.table.name)} AS t"

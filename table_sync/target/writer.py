@@ -28,6 +28,11 @@ SET LOCAL tcp_keepalives_idle = 15; SET LOCAL tcp_keepalives_interval = 5; SET L
 SET LOCAL tcp_user_timeout = '30s'; SET LOCAL idle_in_transaction_session_timeout = '60s';
 SET LOCAL jit = off; SET CONSTRAINTS ALL IMMEDIATE; SAVEPOINT untouched
 """
+# Postgres's own default spends several times as long on a long value. Anyone's choice of method stays.
+_QUICK_COMPRESSION = """
+SELECT set_config(name, 'lz4', true) FROM pg_settings
+WHERE name = 'default_toast_compression' AND source = 'default' AND 'lz4' = ANY (enumvals);
+"""
 _START_OVER = b"ROLLBACK TO SAVEPOINT untouched"
 _COLLISION = (
     f"{COLLISION} the target already has a different row with this key, which rowferry did not write."
@@ -56,9 +61,9 @@ class Outcome:
 
 
 @contextmanager
-def writing(connection: sa.Connection) -> Iterator[Cursor]:
+def writing(connection: sa.Connection, *, has_long_values: bool = False) -> Iterator[Cursor]:
     """One transaction, for one call of `insert_rows`, `update_rows` or `delete_rows` and its record."""
-    with begun(connection, _BEGIN_WRITING) as opened:
+    with begun(connection, _QUICK_COMPRESSION * has_long_values + _BEGIN_WRITING) as opened:
         yield opened
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from table_sync.model.columns import Family, TableName
+from table_sync.model.columns import Family
 from table_sync.model.errors import RowferryError
 from table_sync.model.keys import Span
 from table_sync.model.workers import WorkerSettings
@@ -31,9 +31,7 @@ def key_built_afterwards(sides: Sides, recorder: Recorder) -> Iterator[None]:
 def build_missing_key(recorder: Recorder, settings: WorkerSettings) -> None:
     if statements := recorder.premises.key_statements:
         with recorder.connection.begin():
-            put_key_back(
-                recorder.connection, TableName(settings.target_schema, settings.target_table), statements
-            )
+            put_key_back(recorder.connection, settings.target, statements)
             # Only now, because a renewal holds up the heartbeat until the transaction ends.
             recorder.lease.renew(recorder.connection)
             recorder.change_premises(key_statements=None)
@@ -49,5 +47,5 @@ def _is_worth_it(sides: Sides) -> bool:
         is_one_guid
         and plan.settings.target_created
         and plan.source_key_is_unique
-        and sides.reader.count_page(Span(), sides.limits.load_range_rows)[1] is not None
+        and sides.reader.end_of_page(Span(), sides.limits.load_range_rows) is not None
     )

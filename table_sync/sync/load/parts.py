@@ -12,17 +12,17 @@ from table_sync.target.connection import run_alone
 
 # Enough that lanes and agents finish together, and few enough that starting each costs little.
 _PARTS_PER_LANE = 10
-_ROUND_TRIP_PER_LANE_SECONDS = 0.008
+_BATCHES_PER_PART = 4
+_ROWS_WEIGHED = 1000
+_ROUND_TRIP_PER_LANE_SECONDS = 0.02
 
 
 def lanes_worth_using(connection: sa.Connection, most: int) -> int:
-    """One lane keeps two cores busy. On a slow link, further ones work while the others wait."""
+    """A lane goes at the pace of one core of the source. On a slow link, further ones work while others wait."""
     if "round_trip" not in connection.info:
-        connection.info["round_trip"] = min(
-            timeit.repeat(lambda: run_alone(connection, "SELECT 1"), number=1, repeat=2)
-        )
+        connection.info["round_trip"] = timeit.timeit(lambda: run_alone(connection, "SELECT 1"), number=1)
     round_trip: float = connection.info["round_trip"]
-    busy_lanes = max(1, min(4, (os.cpu_count() or 1) // 2))
+    busy_lanes = max(2, min(4, (os.cpu_count() or 1) // 2))
     return min(most, busy_lanes + round(round_trip / _ROUND_TRIP_PER_LANE_SECONDS))
 
 
@@ -44,14 +44,23 @@ def split(sides: Sides, span: Span, width: int) -> list[Span]:
     # Rows that refer to each other need their order.
     if sides.plan.target.refers_to_itself:
         return []
-    if sides.plan.key_kind.is_ordered_alike:
-        return _by_density(sides, span, width) if width >= 2 * sides.limits.load_range_rows else []
-    return _by_counting(sides, span)
+    if not sides.plan.key_kind.is_ordered_alike:
+        return _by_counting(sides, span, _rows_per_part(sides, span))
+    rows = _rows_per_part(sides, span) if width >= 2 * _ROWS_WEIGHED else sides.limits.load_range_rows
+    return _by_density(sides, span, width, rows) if width >= 2 * rows else []
 
 
-def _by_density(sides: Sides, span: Span, width: int) -> list[Span]:
+def _rows_per_part(sides: Sides, span: Span) -> int:
+    """Fewer where the rows are long."""
+    size = sides.reader.usual_size(span, _ROWS_WEIGHED)
+    return max(
+        1, min(sides.limits.load_range_rows, _BATCHES_PER_PART * sides.limits.batch_bytes // max(1, size))
+    )
+
+
+def _by_density(sides: Sides, span: Span, width: int, rows: int) -> list[Span]:
     """Guesses at equal shares from the first rows."""
-    _, first_end = sides.reader.count_page(span, sides.limits.load_range_rows)
+    first_end = sides.reader.end_of_page(span, rows)
     if not isinstance(first_end, int) or not isinstance(span.high, int):
         return []
     most_parts = _PARTS_PER_LANE * lanes_worth_using(sides.connection, sides.limits.most_lanes)
@@ -61,12 +70,12 @@ def _by_density(sides: Sides, span: Span, width: int) -> list[Span]:
     return [Span(low, high) for low, high in pairwise([span.low, *ends])] if len(ends) > 1 else []
 
 
-def _by_counting(sides: Sides, span: Span) -> list[Span]:
+def _by_counting(sides: Sides, span: Span, rows: int) -> list[Span]:
     """Only the source can find a boundary, by walking its index, so that is done for some parts at a time."""
     parts: list[Span] = []
     lanes = lanes_worth_using(sides.connection, sides.limits.most_lanes)
     while lanes > 1 and len(parts) < lanes * _PARTS_PER_LANE:
-        _, end = sides.reader.count_page(span, sides.limits.load_range_rows)
+        end = sides.reader.end_of_page(span, rows)
         if end is None or end == span.high:
             return [*parts, span] if parts else []
         parts.append(Span(span.low, end))

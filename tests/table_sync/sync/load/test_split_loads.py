@@ -8,7 +8,7 @@ import pytest
 from table_sync.registry import load_ranges
 from table_sync.registry.rows_set_aside import list_set_aside
 from table_sync.sync.continuity import lost_rows
-from table_sync.sync.load import lanes, parts
+from table_sync.sync.load import lanes
 from table_sync.sync.state.tally import Tally
 from tests.limits import use_limits
 from tests.table_sync.moving import done, numbers
@@ -18,9 +18,7 @@ ALL = keys(-19, 100)
 
 
 @pytest.fixture
-def split(orders, monkeypatch):
-    # With two cores or fewer, a load would take one lane.
-    monkeypatch.setattr(parts.os, "cpu_count", lambda: 4)
+def split(orders):
     orders.split_loads_at(30)
     return orders
 
