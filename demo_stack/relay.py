@@ -19,6 +19,9 @@ class Relay:
         self.delay = delay
         self.carried: dict[Direction, int] = {"to_server": 0, "to_client": 0}
         self.cuts = 0
+        # How often a server answered after a client had spoken. It holds for one connection at work at a time.
+        self.round_trips = 0
+        self._last_direction: Direction = "to_client"
         self._server = (server_host, server_port)
         self._cut_at: dict[Direction, int] = {}
         self._flowing = threading.Event()
@@ -96,7 +99,8 @@ class Relay:
 
     def _allowance(self, wanted: int, direction: Direction) -> int:
         with self._lock:
-            allowed = wanted
+            self.round_trips += (self._last_direction, direction) == ("to_server", "to_client")
+            self._last_direction, allowed = direction, wanted
             if direction in self._cut_at and self.carried[direction] + wanted > self._cut_at[direction]:
                 allowed = self._cut_at.pop(direction) - self.carried[direction]
                 self.cuts += 1

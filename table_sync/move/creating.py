@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 
-from table_sync.model.columns import SourceTable, TableName
+from table_sync.model.columns import SourceTable
 from table_sync.model.errors import Refused
 from table_sync.model.keys import Marks, Span
 from table_sync.model.names import match_name, match_stored_name
@@ -71,7 +71,7 @@ class NewTables:
         connection, zone = self._connection, self._setup.databases.source_timezone
         # Asked again, as an earlier group may have made a schema since.
         facts = read_facts(connection)
-        names = [TableName(each.settings.target_schema, each.settings.target_table) for each in group]
+        names = [each.settings.target for each in group]
         tables = list(zip(group, names, strict=True))
         statements = (
             text

@@ -12,7 +12,7 @@ from table_sync.model.names import split_name
 from table_sync.model.remedies import by_action
 from table_sync.model.servers import server_name, split_server
 from table_sync.model.workers import Worker
-from table_sync.move.scope import Place, places_of, source_table
+from table_sync.move.scope import Place, places_of
 from table_sync.planning.databases import Databases
 from table_sync.registry.exclusions import read_exclusions, set_exclusions
 from table_sync.registry.gate import require_open_gate
@@ -53,7 +53,7 @@ def _checked(databases: Databases, asked: Exclusion, workers: Sequence[Worker]) 
     with databases.source_of(place.server).session(place.database) as session:
         name = find_table(session, _table(asked))
     for worker in filter(place.holds, workers):
-        if folded(source_table(worker)) == folded(name):
+        if folded(worker.source) == folded(name):
             raise Refused(
                 f"Worker {worker.id} copies {worker.source_name}, so it doesn't stay behind.",
                 None,

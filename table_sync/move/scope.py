@@ -51,10 +51,6 @@ def places_of(workers: Iterable[Worker]) -> list[Place]:
     return list(places.values())
 
 
-def source_table(worker: WorkerSettings) -> TableName:
-    return TableName(worker.source_schema, worker.source_table)
-
-
 def schema_blocker(place: Place, blocking: SchemaObject) -> Blocker:
     table = blocking.table and f"{place}.{blocking.table}"
     message = f"The foreign key {place}.{blocking.name} doesn't hold. {blocking.reason}"
@@ -84,7 +80,7 @@ class Coverage:
     def worker_of(self, name: TableName) -> Worker | None:
         if name in self._without_worker:
             return None
-        return next(worker for worker in self.workers if folded(source_table(worker)) == folded(name))
+        return next(worker for worker in self.workers if folded(worker.source) == folded(name))
 
     def blockers(self, *, whole: bool) -> Iterator[Blocker]:
         """Without `whole`, only what concerns the workers' own tables."""
@@ -105,7 +101,7 @@ class Coverage:
 
     @cached_property
     def _without_worker(self) -> Collection[TableName]:
-        return dict.fromkeys(self.inventory.without({source_table(worker) for worker in self.workers}))
+        return dict.fromkeys(self.inventory.without({worker.source for worker in self.workers}))
 
     def _is_excluded(self, name: TableName) -> bool:
         return any(each.covers(name) for each in self.exclusions)

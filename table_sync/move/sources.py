@@ -9,7 +9,7 @@ from table_sync.model.inventory import Inventory, folded
 from table_sync.model.schema_objects import SchemaObject, SequenceValue, in_state
 from table_sync.model.workers import Worker
 from table_sync.move.results import Blocker, Note, Server
-from table_sync.move.scope import Coverage, Place, places_of, schema_blocker, source_table
+from table_sync.move.scope import Coverage, Place, places_of, schema_blocker
 from table_sync.planning.databases import Databases
 from table_sync.registry.exclusions import read_exclusions
 from table_sync.registry.moves import write_inventory
@@ -58,7 +58,7 @@ class Sources:
                 alterations = read_alterations(session)
             loosely = {folded(name): altered for name, altered in alterations.items()}
             for check in (check for check in checks if place.holds(check.worker)):
-                name = source_table(check.worker)
+                name = check.worker.source
                 check.source, check.has_computed_columns = tables.get(name), folded(name) in computing
                 check.alteration = alterations.get(name) or loosely.get(folded(name))
 
@@ -117,7 +117,7 @@ class Sources:
     def _altered(self, place: Place) -> Iterator[Blocker]:
         """A column that was added since the start is in no checksum."""
         then = {table.name: table.table.columns for table in self._first[place].tables}
-        copied = {folded(source_table(worker)) for worker in self._open_in(place)}
+        copied = {folded(worker.source) for worker in self._open_in(place)}
         for table in self._designs[place].tables:
             if folded(table.name) in copied and then.get(table.name) != table.table.columns:
                 name = place.name_of(table.name)

@@ -12,7 +12,7 @@ from table_sync.model.schema_objects import SchemaObject, State, in_state
 from table_sync.model.workers import Worker
 from table_sync.move.reports import stored_cutover, summaries
 from table_sync.move.results import Blocker, Cutover, CutoverSummary, DatabaseStatus, Stage
-from table_sync.move.scope import Coverage, Place, places_of, schema_blocker, source_table
+from table_sync.move.scope import Coverage, Place, places_of, schema_blocker
 from table_sync.planning.databases import Databases
 from table_sync.registry.exclusions import read_exclusions
 from table_sync.registry.moves import read_inventory, rows_delivered
@@ -104,7 +104,7 @@ def _rows(
         size = worker.last_source_row_count
         if worker in loading:
             so_far = delivered.get(worker.id, (0, 0))[0]
-            estimate = estimates.get(folded(source_table(worker)), size)
+            estimate = estimates.get(folded(worker.source), size)
             size = None if estimate is None else max(estimate, so_far)
             left += (size or so_far) - so_far
         else:

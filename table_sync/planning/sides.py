@@ -8,7 +8,7 @@ from functools import cached_property
 
 import sqlalchemy as sa
 
-from table_sync.model.columns import SourceTable, TableName, TargetTable
+from table_sync.model.columns import SourceTable, TargetTable
 from table_sync.model.keys import Marks
 from table_sync.model.limits import Limits
 from table_sync.model.plan import Plan
@@ -83,14 +83,14 @@ def read_both(
     """Both catalogues at once."""
     with ThreadPoolExecutor(1, "catalogue") as pool:
         target = pool.submit(read_target, connection, settings)
-        source = source_catalog.read_table(session, TableName(settings.source_schema, settings.source_table))
+        source = source_catalog.read_table(session, settings.source)
         return source, target.result()
 
 
 def read_target(connection: sa.Connection, settings: WorkerSettings) -> TargetTable:
     with reading(connection):
         refuse_reserved(connection, settings.target_schema)
-        return target_catalog.read_table(connection, TableName(settings.target_schema, settings.target_table))
+        return target_catalog.read_table(connection, settings.target)
 
 
 def usable_plan(

@@ -11,6 +11,12 @@ from table_sync.registry.tables.record import key_ranges, rejected_rows
 from table_sync.registry.tables.workers import workers
 
 _IS_COLLISION = rejected_rows.c.reason.startswith(COLLISION)
+_IS_OF_DATABASE = sa.func.lower(workers.c.source_database) == sa.func.lower(
+    sa.bindparam("database", type_=sa.Text)
+)
+_HAS_COLLISIONS = sa.select(
+    sa.select(rejected_rows.c.key).join(workers).where(_IS_OF_DATABASE, _IS_COLLISION).exists()
+)
 
 
 class ParentRecord(NamedTuple):
@@ -21,9 +27,7 @@ class ParentRecord(NamedTuple):
 
 
 def has_collisions(connection: sa.Connection, source_database: str) -> bool:
-    is_of_database = sa.func.lower(workers.c.source_database) == sa.func.lower(source_database)
-    found = sa.select(rejected_rows.c.key).join(workers).where(is_of_database, _IS_COLLISION)
-    return bool(connection.scalar(sa.select(found.exists())))
+    return bool(connection.scalar(_HAS_COLLISIONS, {"database": source_database}))
 
 
 def read_parent_record(connection: sa.Connection, worker_id: int) -> ParentRecord:

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from table_sync.model.errors import Refused, RowferryError
 from table_sync.model.remedies import Remedy, by_action
+from table_sync.registry.reading import reading
 
 SCRIPTS = Path(__file__).with_name("migrations")
 
@@ -40,7 +41,7 @@ def check_gate(engine: sa.Engine) -> GateState:
 def require_open_gate(engine: sa.Engine) -> None:
     if engine.url in _open_targets:
         return
-    with engine.connect() as connection:
+    with engine.connect() as connection, reading(connection):
         revision = stored_revision(connection)
     refuse_newer(revision)
     if revision != head_revision():

@@ -7,14 +7,37 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from table_sync.model.results import PassResult, Report
+from table_sync.model.workers import Worker
 from table_sync.registry import notifications
 from table_sync.registry.tables.passes import passes
 from table_sync.registry.tables.record import rejected_rows
 from table_sync.registry.tables.workers import workers
-from table_sync.registry.workers import update_worker
 
 ERROR_LENGTH = 2000
 PASSES_KEPT_PER_WORKER = 500
+
+# Built once, because building them takes longer than running them.
+_WORKER_ID = sa.bindparam("worker_id", type_=sa.BigInteger)
+_IS_OWN_PASS = passes.c.worker_id == _WORKER_ID
+_NEWEST_FIRST = sa.select(passes.c.id).where(_IS_OWN_PASS).order_by(passes.c.id.desc())
+_LAST_TOO_OLD = _NEWEST_FIRST.offset(sa.bindparam("kept")).limit(1).scalar_subquery()
+_MAKE_ROOM = passes.delete().where(_IS_OWN_PASS, passes.c.id <= _LAST_TOO_OLD)
+_SET_ASIDE = sa.select(sa.func.count()).where(rejected_rows.c.worker_id == _WORKER_ID)
+_before = workers.alias()
+_SNAPSHOT = (
+    workers.update()
+    .where(workers.c.id == _WORKER_ID, _before.c.id == workers.c.id)
+    .values(
+        updated_at=sa.func.now(),
+        last_run_finished_at=sa.func.now(),
+        last_success_at=sa.case(
+            (sa.bindparam("is_ok", type_=sa.Boolean), sa.func.now()), else_=workers.c.last_success_at
+        ),
+        rows_set_aside=_SET_ASIDE.where(~rejected_rows.c.is_waiting).scalar_subquery(),
+        rows_waiting=_SET_ASIDE.where(rejected_rows.c.is_waiting).scalar_subquery(),
+    )
+    .returning(workers, _before.c.last_error.label("previous_error"))
+)
 
 
 class PastPass(Report):
@@ -35,32 +58,18 @@ def record_pass(
 ) -> notifications.Notification | None:
     """Writes the snapshot, the history row and, when one is due, a notification."""
     worker_id = result.worker_id
-    # One statement adds the history row, forgets old ones, and reads the error that the snapshot still has.
-    history_row = passes.insert().values(
-        worker_id=worker_id,
-        started_at=started_at,
-        status=result.status,
-        result=result.model_dump(mode="json"),
-        run_id=run_id,
-        in_dagster=in_dagster,
-    )
-    last_error = sa.select(workers.c.last_error).where(workers.c.id == worker_id).scalar_subquery()
-    previous_error = connection.scalar(
-        history_row.add_cte(_old_passes(worker_id).cte()).returning(last_error)
-    )
+    own = {"worker_id": worker_id}
+    connection.execute(_MAKE_ROOM, {**own, "kept": PASSES_KEPT_PER_WORKER - 1})
+    facts = {"started_at": started_at, "status": result.status, "run_id": run_id, "in_dagster": in_dagster}
+    connection.execute(passes.insert().inline(), {**own, **facts, "result": result.model_dump(mode="json")})
     snapshot: dict[str, object] = {
         "last_run_status": result.status,
         "last_error": result.error,
         "last_remedies": [asdict(remedy) for remedy in result.remedies],
-        "last_run_finished_at": sa.func.now(),
         "last_run_id": run_id,
         "catching_up": result.catching_up,
         "up_to_date": result.up_to_date,
-        "rows_set_aside": _count_set_aside(worker_id, ~rejected_rows.c.is_waiting),
-        "rows_waiting": _count_set_aside(worker_id, rejected_rows.c.is_waiting),
     }
-    if result.status == "ok":
-        snapshot["last_success_at"] = sa.func.now()
     # A pass that got as far as counting moves the figures on, also with rows set aside.
     if result.status == "ok" or result.target_row_count is not None:
         snapshot |= {
@@ -75,8 +84,11 @@ def record_pass(
             "counts_as_of": result.counts_as_of,
             "checked_as_of": result.checked_as_of,
         }
-    worker = update_worker(connection, worker_id, **snapshot)
-    return notifications.notify(connection, worker, result, previous_error)
+    row = dict(
+        connection.execute(_SNAPSHOT, {**own, **snapshot, "is_ok": result.status == "ok"}).mappings().one()
+    )
+    previous_error = row.pop("previous_error")
+    return notifications.notify(connection, Worker.model_validate(row), result, previous_error)
 
 
 def error_text(message: str) -> str:
@@ -111,20 +123,6 @@ def mark_in_dagster(engine: sa.Engine, pass_ids: Sequence[int]) -> None:
         connection.execute(passes.update().where(passes.c.id.in_(pass_ids)).values(in_dagster=True))
 
 
-def _count_set_aside(worker_id: int, condition: sa.ColumnElement[bool]) -> sa.ScalarSelect[int]:
-    return (
-        sa.select(sa.func.count()).where(rejected_rows.c.worker_id == worker_id, condition).scalar_subquery()
-    )
-
-
 def _read(engine: sa.Engine, query: sa.Executable) -> list[PastPass]:
     with engine.connect() as connection:
         return [PastPass.model_validate(dict(row)) for row in connection.execute(query).mappings()]
-
-
-def _old_passes(worker_id: int) -> sa.Delete:
-    """Makes room for one more."""
-    own = passes.c.worker_id == worker_id
-    newest_old = sa.select(passes.c.id).where(own).order_by(passes.c.id.desc())
-    cutoff = newest_old.offset(PASSES_KEPT_PER_WORKER - 1).limit(1).scalar_subquery()
-    return passes.delete().where(own, passes.c.id <= cutoff)

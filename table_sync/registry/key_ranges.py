@@ -92,11 +92,19 @@ class Contents:
 
 
 _HEAD = [key_ranges.c[field.name] for field in fields(KeyRange)]
+_OF_WORKER = sa.select(*_HEAD).where(key_ranges.c.worker_id == sa.bindparam("id"))
+_ENDING_AT = _OF_WORKER.where(key_ranges.c.high == sa.bindparam("high"))
+_WRITE_WATCH = records.update().where(records.c.worker_id == sa.bindparam("id"))
 
 
 def read_record(connection: sa.Connection, worker_id: int) -> Record | None:
     row = connection.execute(records.select().where(records.c.worker_id == worker_id)).first()
-    if row is None:
+    return None if row is None else record_in(row)
+
+
+def record_in(row: sa.Row[*tuple[Any, ...]]) -> Record | None:
+    """None for the NULLs of an outer join."""
+    if row.basis is None:
         return None
     columns = tuple(SourceColumn(**column) for column in row.source_columns)
     watch = Watch(*(getattr(row, field.name) for field in fields(Watch)))
@@ -111,12 +119,12 @@ def write_record(connection: sa.Connection, worker_id: int, record: Record) -> N
 
 
 def write_watch(connection: sa.Connection, worker_id: int, watch: Watch) -> None:
-    connection.execute(records.update().where(records.c.worker_id == worker_id).values(**asdict(watch)))
+    connection.execute(_WRITE_WATCH, {"id": worker_id, **vars(watch)})
 
 
 def read_ranges(connection: sa.Connection, worker_id: int) -> list[KeyRange]:
     """In the source's order."""
-    ranges = _heads(connection, key_ranges.c.worker_id == worker_id)
+    ranges = [KeyRange(*row) for row in connection.execute(_OF_WORKER, {"id": worker_id})]
     if not ranges or isinstance(ranges[0].high, int):
         return sorted(ranges, key=lambda each: each.high)
     by_low = {each.low: each for each in ranges}
@@ -133,8 +141,8 @@ def read_ranges(connection: sa.Connection, worker_id: int) -> list[KeyRange]:
 def range_ending_at(connection: sa.Connection, worker_id: int, high: Key | None) -> KeyRange | None:
     if high is None:
         return None
-    ends_there = key_ranges.c.high == sa.literal(high, key_ranges.c.high.type)
-    return next(iter(_heads(connection, key_ranges.c.worker_id == worker_id, ends_there)), None)
+    row = connection.execute(_ENDING_AT, {"id": worker_id, "high": high}).first()
+    return None if row is None else KeyRange(*row)
 
 
 def read_contents(connection: sa.Connection, range_id: int) -> Contents:
@@ -217,10 +225,6 @@ def _starts(connection: sa.Connection, worker_id: int) -> Iterator[Key | None]:
 
 def _is_among(range_ids: Sequence[int]) -> sa.ColumnElement[bool]:
     return key_ranges.c.id == sa.any_(sa.literal(list(range_ids), sa.ARRAY(sa.BigInteger)))
-
-
-def _heads(connection: sa.Connection, *conditions: sa.ColumnElement[bool]) -> list[KeyRange]:
-    return [KeyRange(*row) for row in connection.execute(sa.select(*_HEAD).where(*conditions))]
 
 
 def _pack(listing: pa.RecordBatch) -> bytes:

@@ -26,7 +26,8 @@ from table_sync.model.results import PassResult
 from table_sync.registry.history import record_pass
 from table_sync.registry.locks import Lock, holding
 from table_sync.registry.notifications import Notification
-from table_sync.registry.reading import begun_with, reading
+from table_sync.registry.reading import reading
+from table_sync.registry.sending import require_row, transaction
 from table_sync.registry.tables.passes import leases
 from table_sync.registry.tables.workers import workers
 
@@ -39,7 +40,7 @@ _IS_RECENT = (leases.c.heartbeat_at > sa.func.clock_timestamp() - SILENCE_LIMIT)
 _own, _other = workers.alias(), workers.alias()
 # One row of NULLs where the worker exists and its server has no lease.
 _ON_SAME_SERVER = (
-    sa.select(leases, _IS_RECENT)
+    sa.select(leases, _IS_RECENT, sa.func.now().label("now"))
     .select_from(_own.outerjoin(leases.join(_other), _other.c.source_server == _own.c.source_server))
     .where(_own.c.id == sa.bindparam("id"))
 )
@@ -61,23 +62,23 @@ class Lease:
 
     def renew(self, connection: sa.Connection) -> None:
         """Holds off any takeover until the transaction ends. Raises when the lease is gone."""
-        _require_row(connection.exec_driver_sql(self._renewal))
+        require_row(connection, self._renewal, LeaseLost)
 
     def confirm(self, connection: sa.Connection) -> None:
         """Like `renew`, for a helper of the pass: it doesn't keep a dead holder's lease alive."""
-        _require_row(connection.exec_driver_sql(self._confirmation))
+        require_row(connection, self._confirmation, LeaseLost)
 
     @contextmanager
     def renewed(self, connection: sa.Connection) -> Iterator[sa.Connection]:
         """A transaction that begins with `renew`."""
-        with begun_with(connection, self._renewal) as result:
-            _require_row(result)
+        with transaction(connection):
+            self.renew(connection)
             yield connection
 
     @contextmanager
     def confirmed(self, connection: sa.Connection) -> Iterator[sa.Connection]:
-        with begun_with(connection, self._confirmation) as result:
-            _require_row(result)
+        with transaction(connection):
+            self.confirm(connection)
             yield connection
 
     def give_back(self, connection: sa.Connection) -> None:
@@ -200,16 +201,15 @@ def _take(
             return None
         if any(holder.worker_id == worker_id for holder in held):
             connection.execute(leases.delete().where(leases.c.worker_id == worker_id))
-        taken = leases.insert().values(
-            worker_id=worker_id,
-            token=token,
-            machine=_machine(),
-            pid=os.getpid(),
-            process_started=_start_after_boot(psutil.Process()),
-            run_id=run_id,
+        process = {
+            "machine": _machine(),
+            "pid": os.getpid(),
+            "process_started": _start_after_boot(psutil.Process()),
+        }
+        connection.execute(
+            leases.insert(), {"worker_id": worker_id, "token": token, "run_id": run_id, **process}
         )
-        started_at = connection.execute(taken.returning(leases.c.started_at)).scalar_one()
-    return Lease(worker_id, token, started_at)
+    return Lease(worker_id, token, rows[0].now)
 
 
 def _limit_silence() -> str:
@@ -218,13 +218,8 @@ def _limit_silence() -> str:
     return f"set_config('idle_in_transaction_session_timeout', '{milliseconds}', true)"
 
 
-def _require_row(result: sa.CursorResult[Any]) -> None:
-    if result.first() is None:
-        raise LeaseLost
-
-
 def _holding_leases(connection: sa.Connection) -> AbstractContextManager[object]:
-    return begun_with(connection, f"SELECT {_limit_silence()}, {holding(Lock.LEASES)}")
+    return transaction(connection, f"SELECT {_limit_silence()}, {holding(Lock.LEASES)}")
 
 
 def _holders(connection: sa.Connection, *, lock: bool = False) -> list[Holder]:

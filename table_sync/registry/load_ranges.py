@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from table_sync.model.keys import Key, Span
 from table_sync.registry.leases import SILENCE_LIMIT, LeaseLost
+from table_sync.registry.sending import require_row
 from table_sync.registry.tables.passes import leases, load_ranges
 
 _SILENCE_LIMIT = timedelta(seconds=30)
@@ -25,11 +26,11 @@ class Claim:
     token: uuid.UUID
     span: Span
 
-    def renew(self, connection: sa.Connection, **values: object) -> None:
+    def renew(self, connection: sa.Connection) -> None:
         """Raises when someone else has taken the range over."""
-        renewal = self._own.values(heartbeat_at=sa.func.clock_timestamp(), **values)
-        if connection.execute(renewal).rowcount == 0:
-            raise ClaimLost
+        own = f"id = {self.id:d} AND token = '{self.token}'"
+        beat = f"UPDATE {load_ranges.fullname} SET heartbeat_at = clock_timestamp() WHERE {own} RETURNING id"
+        require_row(connection, beat, ClaimLost)
 
     def advance(self, connection: sa.Connection, done_up_to: Key, rows_for_owner: int | None) -> None:
         """A helper leaves its figures for the pass to collect."""
@@ -37,7 +38,8 @@ class Claim:
             "rows_inserted": _columns.rows_inserted + (rows_for_owner or 0),
             "batches": _columns.batches + 1,
         }
-        self.renew(connection, low=done_up_to, **({} if rows_for_owner is None else figures))
+        self.renew(connection)
+        connection.execute(self._own.values(low=done_up_to, **({} if rows_for_owner is None else figures)))
 
     def give_back(self, connection: sa.Connection) -> None:
         connection.execute(self._own.values(token=None))
@@ -54,10 +56,6 @@ class ClaimLost(LeaseLost):
 def add_load_ranges(connection: sa.Connection, worker_id: int, spans: Sequence[Span]) -> None:
     rows = [{"worker_id": worker_id, "low": span.low, "high": span.high} for span in spans]
     connection.execute(load_ranges.insert().values(rows))
-
-
-def has_parts(connection: sa.Connection, worker_id: int) -> bool:
-    return bool(connection.scalar(sa.select(sa.exists().where(_columns.worker_id == worker_id))))
 
 
 def unfinished_spans(connection: sa.Connection, worker_id: int) -> list[Span]:

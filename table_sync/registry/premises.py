@@ -1,6 +1,7 @@
 """What a worker's record takes for granted. A pass checks each premise before it relies on the record."""
 
 from dataclasses import asdict, dataclass, field, fields, replace
+from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import insert
@@ -50,19 +51,23 @@ class Premises:
     key_statements: list[str] | None = None
 
 
-_COLUMNS = [table.c[each.name] for each in fields(Premises)]
-_READ = sa.select(*_COLUMNS).where(table.c.worker_id == sa.bindparam("worker_id"))
+PREMISE_COLUMNS = [table.c[each.name] for each in fields(Premises)]
+_READ = sa.select(*PREMISE_COLUMNS).where(table.c.worker_id == sa.bindparam("worker_id"))
 _WRITE = insert(table).on_conflict_do_update(
     index_elements=["worker_id"],
-    set_={column.name: insert(table).excluded[column.name] for column in _COLUMNS},
+    set_={column.name: insert(table).excluded[column.name] for column in PREMISE_COLUMNS},
 )
 
 
 def read_premises(connection: sa.Connection, worker_id: int) -> Premises:
     row = connection.execute(_READ, {"worker_id": worker_id}).first()
-    if row is None:
-        return Premises()
-    return replace(Premises(*row), conversion=row.conversion and Conversion(**row.conversion))
+    return Premises() if row is None else premises_in(row)
+
+
+def premises_in(row: sa.Row[*tuple[Any, ...]]) -> Premises:
+    """The NULLs of an outer join stand for no premises."""
+    values = {column.name: value for column in PREMISE_COLUMNS if (value := row._mapping[column]) is not None}
+    return replace(Premises(**values), conversion=row.conversion and Conversion(**row.conversion))
 
 
 def write_premises(connection: sa.Connection, worker_id: int, premises: Premises) -> None:

@@ -1,4 +1,4 @@
-"""Ways to save the round trips of BEGIN and COMMIT."""
+"""Saves a read the round trips of BEGIN and COMMIT."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,11 +23,3 @@ def reading(connection: sa.Connection) -> Iterator[sa.Connection]:
             driver.autocommit = False
         else:
             connection.invalidate()
-
-
-@contextmanager
-def begun_with(connection: sa.Connection, statement: str) -> Iterator[sa.CursorResult[Any]]:
-    """A transaction whose BEGIN travels with its first statement, which takes no parameters."""
-    with reading(connection):
-        # A BEGIN takes in what came before it in the same message, and the driver shows the first result.
-        yield connection.exec_driver_sql(f"{statement}; BEGIN")

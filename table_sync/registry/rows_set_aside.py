@@ -21,6 +21,14 @@ from table_sync.registry.tables.record import rejected_rows as table
 
 _REMEDIES = TypeAdapter(tuple[Remedy, ...])
 _IS_BLOCKED = table.c.sqlstate.in_(BLOCKED)
+_COUNT = sa.func.count()
+_TOTALS = sa.select(
+    _COUNT.filter(~table.c.is_waiting),
+    _COUNT.filter(table.c.is_waiting),
+    _COUNT.filter(table.c.is_gone),
+    _COUNT.filter(_IS_BLOCKED),
+    sa.case((sa.func.count(table.c.due_after) == _COUNT, sa.func.min(table.c.due_after))),
+).where(table.c.worker_id == sa.bindparam("id"))
 
 
 @dataclass(frozen=True)
@@ -64,15 +72,7 @@ def list_set_aside(engine: sa.Engine, worker_id: int, limit: int | None = None) 
 
 
 def totals(connection: sa.Connection, worker_id: int) -> Totals:
-    count = sa.func.count()
-    query = sa.select(
-        count.filter(~table.c.is_waiting),
-        count.filter(table.c.is_waiting),
-        count.filter(table.c.is_gone),
-        count.filter(_IS_BLOCKED),
-        sa.case((sa.func.count(table.c.due_after) == count, sa.func.min(table.c.due_after))),
-    )
-    return Totals(*connection.execute(query.where(table.c.worker_id == worker_id)).one())
+    return Totals(*connection.execute(_TOTALS, {"id": worker_id}).one())
 
 
 def longest_untried(

@@ -16,6 +16,11 @@ from table_sync.registry.tables.passes import leases
 from table_sync.registry.tables.workers import workers
 
 _LARGEST_ID = 2**63 - 1
+_own = workers.alias()
+_OWN_TARGET = sa.select(_own.c.target_schema, _own.c.target_table).where(_own.c.id == sa.bindparam("id"))
+_SHARING_TARGET = workers.select().where(
+    sa.tuple_(workers.c.target_schema, workers.c.target_table).in_(_OWN_TARGET)
+)
 
 
 def list_workers(engine: sa.Engine) -> list[Worker]:
@@ -81,6 +86,12 @@ def workers_with_ids(connection: sa.Connection, ids: Sequence[int]) -> list[Work
 
 def workers_writing_to(connection: sa.Connection, schema: str, table: str) -> list[Worker]:
     return read_workers(connection, workers.c.target_schema == schema, workers.c.target_table == table)
+
+
+def workers_sharing_target(connection: sa.Connection, worker_id: int) -> list[Worker]:
+    """That worker too."""
+    rows = connection.execute(_SHARING_TARGET, {"id": worker_id}).mappings()
+    return [Worker.model_validate(dict(row)) for row in rows]
 
 
 def insert_worker(connection: sa.Connection, settings: WorkerSettings) -> Worker:

@@ -8,9 +8,9 @@ from concurrent.futures import Future
 
 import sqlalchemy as sa
 
-from table_sync.model.columns import TableName
 from table_sync.model.results import WORK_DONE, PassResult
 from table_sync.model.workers import Worker
+from table_sync.registry.reading import reading
 from table_sync.target.catalog import foreign_keys
 
 _FURTHER_ROUNDS = 4
@@ -20,9 +20,11 @@ Parents = Mapping[int, set[int]]
 
 def parents_of(engine: sa.Engine, workers: Sequence[Worker]) -> dict[int, set[int]]:
     """For each worker, those among `workers` whose target its own target refers to."""
-    by_table = {TableName(worker.target_schema, worker.target_table): worker.id for worker in workers}
+    by_table = {worker.target: worker.id for worker in workers}
     parents: dict[int, set[int]] = {worker.id: set() for worker in workers}
-    with engine.connect() as connection:
+    if len(workers) < 2:
+        return parents
+    with engine.connect() as connection, reading(connection):
         for key in foreign_keys(connection):
             if key.child in by_table and key.parent in by_table and key.child != key.parent:
                 parents[by_table[key.child]].add(by_table[key.parent])

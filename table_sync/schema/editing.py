@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from table_sync.model.columns import SourceColumn, SourceTable, TableName, TargetColumn, TargetTable
+from table_sync.model.columns import SourceColumn, SourceTable, TargetColumn, TargetTable
 from table_sync.model.errors import Refused, RowferryError, Unreachable
 from table_sync.model.names import free_name
 from table_sync.model.workers import Worker, WorkerSettings
@@ -24,7 +24,7 @@ def follow_settings(
     """Inside the transaction that stores `settings`. The user's own table is never altered."""
     if not _concerns_columns(worker, settings):
         return
-    target = read_table(connection, TableName(worker.target_schema, worker.target_table))
+    target = read_table(connection, worker.target)
     old = _delivered_partners(connection, worker, source, target)
     if worker.target_created:
         _rename(connection, worker, settings, source, target, old)

@@ -22,13 +22,17 @@ def move_key_sequences(sides: Sides) -> None:
             sides.target.move_sequence(pair)
 
 
-def count_rows(sides: Sides, recorder: Recorder, ranges: list[KeyRange], ceiling: Key | None) -> PassResult:
+def count_rows(
+    sides: Sides, recorder: Recorder, ranges: list[KeyRange], ceiling: Key | None, *, is_first_load: bool
+) -> PassResult:
     plan, target, started_at = sides.plan, sides.target, recorder.lease.started_at
     source_count = sum(each.source_count for each in ranges)
-    target_count = target.count_all(
+    # A first load has just counted what it wrote.
+    most_counted = sides.limits.target_page_rows if is_first_load else sides.limits.rows_counted_every_pass
+    target_count, highest = target.count_all(
         sum(each.target_count for each in ranges),
         Span(ranges[-1].high if ranges else None),
-        is_small=source_count <= sides.limits.rows_counted_every_pass,
+        is_small=source_count <= most_counted,
     )
     oldest = min((each.checked_at for each in ranges), default=started_at)
     gap_count = sum(each.gap_count for each in ranges) if plan.settings.gaps is None else 0
@@ -40,7 +44,7 @@ def count_rows(sides: Sides, recorder: Recorder, ranges: list[KeyRange], ceiling
         source_row_count=source_count,
         target_row_count=target_count,
         source_max_pk=ceiling if isinstance(ceiling, int) else None,
-        new_target_max_pk=target.highest(),
+        new_target_max_pk=highest,
         counts_as_of=oldest if NEVER < oldest < started_at else None,
     )
 

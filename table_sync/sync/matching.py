@@ -20,9 +20,7 @@ def match_columns(
 ) -> tuple[Sides, Record]:
     connection = recorder.connection
     source, target = read_both(session, connection, worker)
-    with recorder.reading():
-        record = key_ranges.read_record(connection, worker.id)
-    if record:
+    if record := recorder.first_record:
         with connection.begin():
             followed = follow_source(connection, worker, record.source_columns, source, target)
             if followed is not target:

@@ -4,8 +4,6 @@ import logging
 import time
 from collections.abc import Callable
 
-import sqlalchemy as sa
-
 from table_sync.model.errors import Refused, RowferryError, Unreachable
 from table_sync.model.remedies import Remedy, by_action
 from table_sync.model.results import WORK_DONE, PassResult, Progress
@@ -15,9 +13,8 @@ from table_sync.registry.gate import require_open_gate
 from table_sync.registry.history import error_text, record_pass
 from table_sync.registry.leases import Lease, LeaseLost, leased
 from table_sync.registry.reading import reading
-from table_sync.registry.tables.workers import workers
 from table_sync.registry.webhook import post_notification
-from table_sync.registry.workers import read_workers
+from table_sync.registry.workers import workers_sharing_target
 from table_sync.sync.counting import concluded
 from table_sync.sync.state.options import PassOptions
 from table_sync.sync.state.tally import Tally
@@ -55,7 +52,7 @@ def _pass_under_lease(
 ) -> PassResult:
     # Read under the lease, so that a pass can't slip past a cut-over.
     with databases.target.connect() as connection, reading(connection):
-        sharing = read_workers(connection, _shares_target_with(lease.worker_id))
+        sharing = workers_sharing_target(connection, lease.worker_id)
     worker = next((each for each in sharing if each.id == lease.worker_id), None)
     if worker is None:
         raise LeaseLost
@@ -71,12 +68,6 @@ def _pass_under_lease(
         log.debug("Worker %s failed unexpectedly.", worker.id, exc_info=True)
         result = _failed(worker, f"Unexpected {type(error).__name__}: {error}")
     return _finish(steps, result)
-
-
-def _shares_target_with(worker_id: int) -> sa.ColumnElement[bool]:
-    own = workers.alias()
-    target = sa.select(own.c.target_schema, own.c.target_table).where(own.c.id == worker_id)
-    return sa.tuple_(workers.c.target_schema, workers.c.target_table).in_(target)
 
 
 def refuse_sealed(worker: Worker) -> None:

@@ -39,9 +39,9 @@ class Steps:
 
     def run(self) -> PassResult:
         with connected(self.databases, self.worker) as (session, connection):
-            recorder = open_recorder(self.databases, connection, self.lease)
-            build_missing_key(recorder, self.worker)
             while True:
+                recorder = open_recorder(self.databases, connection, self.lease)
+                build_missing_key(recorder, self.worker)
                 sides, record = match_columns(self.databases, self.worker, session, recorder)
                 try:
                     if sides.plan.is_snapshot:
@@ -71,8 +71,8 @@ class Steps:
         unfinished = {}
         try:
             ranges = adopt_rest(sides, recorder, tally) or ranges
-            Load(self.databases, sides, recorder, tally).copy_new_rows(ranges, ceiling, at_start)
-            following.follow_changes()
+            has_loaded = Load(self.databases, sides, recorder, tally).copy_new_rows(ranges, ceiling, at_start)
+            following.follow_changes(None if has_loaded else ranges)
         except OutOfTime:
             unfinished = {"catching_up": True, "source_row_count": None}
         move_key_sequences(sides)

@@ -186,10 +186,12 @@ def _column(*facts: Any) -> TargetColumn:
     return replace(TargetColumn(*facts[:-1]), used_by=users)
 
 
-def foreign_keys(connection: sa.Connection) -> list[ForeignKey]:
+def foreign_keys(connection: sa.Connection, child: TargetTable | None = None) -> list[ForeignKey]:
+    """Of one table, or of all."""
+    statement = _FOREIGN_KEYS + (f"AND conrelid = {child.oid:d}" if child else "")
     return [
         ForeignKey(TableName(*row[:2]), tuple(row[2]), TableName(*row[3:5]), tuple(row[5]), *row[6:])
-        for row in connection.execute(sa.text(_FOREIGN_KEYS))
+        for row in connection.execute(sa.text(statement))
     ]
 
 

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -59,8 +60,8 @@ class TargetKeys(ABC):
         """The rows in one range of the record, of which `delivered` are rowferry's."""
 
     @abstractmethod
-    def count_all(self, in_ranges: int, above_ranges: Span, *, is_small: bool) -> int:
-        """All rows, given the sum over the record's ranges."""
+    def count_all(self, in_ranges: int, above_ranges: Span, *, is_small: bool) -> tuple[int, int | None]:
+        """All rows, given the sum over the record's ranges, and what `highest` gives."""
 
     @abstractmethod
     def needs_care_for(self, keys: pa.Array, highest_before: int | None) -> bool:
@@ -79,9 +80,15 @@ class TargetKeys(ABC):
 
     def count_small(self, span: Span) -> int:
         """For a span that is known to be small, in one round trip."""
-        page = f"SELECT FROM {self.table} t WHERE {self.sql.within(span)} LIMIT {self.page_rows}"
-        [(count,)] = self.rows(f"SELECT count(*) FROM ({page}) AS page")
-        return int(count) if count < self.page_rows else self.count(span)
+        return self._count_beside("NULL", span)[0]
+
+    def _count_beside(self, value: str, span: Span) -> tuple[int, Any]:
+        # Until a freshly loaded table is analyzed, Postgres would scan all of it for a few keys.
+        is_sought = span != Span() and self.plan.target.is_indexed(self.plan.target_key)
+        order = f"ORDER BY {self.sql.columns} " * is_sought
+        page = f"SELECT FROM {self.table} t WHERE {self.sql.within(span)} {order}LIMIT {self.page_rows}"
+        [(count, beside)] = self.rows(f"SELECT count(*), ({value}) FROM ({page}) AS page")
+        return int(count) if count < self.page_rows else self.count(span), beside
 
     def pages(self, span: Span) -> Iterator[str]:
         """Conditions on `t` that split the span's rows in Postgres's own order. They leave out NULL keys."""
@@ -170,7 +177,13 @@ class TargetKeys(ABC):
 
 class _NumberKeys(TargetKeys):
     def highest(self) -> int | None:
-        [(highest,)] = self.rows(f"SELECT max({self.sql.columns}) FROM {self.table} t")
+        return self._whole(self.rows(self._highest)[0][0])
+
+    @property
+    def _highest(self) -> str:
+        return f"SELECT max({self.sql.columns}) FROM {self.table} t"
+
+    def _whole(self, highest: int | Decimal | None) -> int | None:
         if highest is not None and not -LARGEST_KEY - 1 <= highest <= LARGEST_KEY:
             raise RowferryError(f"{self.plan.target.name} has a key too large for a bigint.", MIRROR_IT)
         return None if highest is None else math.ceil(highest)
@@ -178,8 +191,9 @@ class _NumberKeys(TargetKeys):
     def count_range(self, span: Span, delivered: int) -> int:
         return self.count_small(span)
 
-    def count_all(self, in_ranges: int, above_ranges: Span, *, is_small: bool) -> int:
-        return in_ranges + self.count_small(above_ranges)
+    def count_all(self, in_ranges: int, above_ranges: Span, *, is_small: bool) -> tuple[int, int | None]:
+        above, highest = self._count_beside(self._highest, above_ranges)
+        return in_ranges + above, self._whole(highest)
 
     def needs_care_for(self, keys: pa.Array, highest_before: int | None) -> bool:
         first, last = keys[0].as_py(), keys[-1].as_py()
@@ -197,8 +211,8 @@ class _TextKeys(TargetKeys):
     def count_range(self, span: Span, delivered: int) -> int:
         return delivered
 
-    def count_all(self, in_ranges: int, above_ranges: Span, *, is_small: bool) -> int:
-        return self.count_small(Span()) if is_small else in_ranges
+    def count_all(self, in_ranges: int, above_ranges: Span, *, is_small: bool) -> tuple[int, int | None]:
+        return self.count_small(Span()) if is_small else in_ranges, None
 
     def needs_care_for(self, keys: pa.Array, highest_before: int | None) -> bool:
         # A unique key refuses the COPY, and the batch then takes the careful way.

@@ -8,7 +8,7 @@ from functools import partial
 import pyarrow as pa
 import sqlalchemy as sa
 
-from table_sync.model.columns import SourceTable, TableName
+from table_sync.model.columns import SourceTable
 from table_sync.model.errors import RowferryError
 from table_sync.model.keys import Marks
 from table_sync.model.plan import Plan
@@ -96,12 +96,12 @@ class Checker:
             take(check, comparing_sides(self.databases, check.worker, session, connection).plan)
 
         with self.databases.target.connect() as connection, reading(connection):
-            targets = read_tables(connection, [_target_name(check.worker) for check in checks])
+            targets = read_tables(connection, [check.worker.target for check in checks])
         spelled_otherwise = []
         for check in checks:
             check.error = None
             try:
-                if check.source and (target := targets.get(_target_name(check.worker))):
+                if check.source and (target := targets.get(check.worker.target)):
                     take(
                         check,
                         make_plan(
@@ -216,10 +216,6 @@ class Checker:
 
 def proofs_of(checks: Sequence[Check]) -> dict[int, Proof]:
     return {check.worker.id: check.proof for check in checks if check.proof}
-
-
-def _target_name(worker: Worker) -> TableName:
-    return TableName(worker.target_schema, worker.target_table)
 
 
 def _take_in(check: Check, parts: Sequence[Proved]) -> None:

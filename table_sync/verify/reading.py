@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import sqlalchemy as sa
 
-from table_sync.model.columns import TableName
 from table_sync.model.keys import Marks, Span
 from table_sync.model.plan import Plan
 from table_sync.model.workers import Worker
@@ -23,7 +22,7 @@ _SPANS_PER_STATEMENT = 8
 def comparing_sides(
     databases: Databases, worker: Worker, session: Session, connection: sa.Connection
 ) -> Sides:
-    source = read_table(session, TableName(worker.source_schema, worker.source_table))
+    source = read_table(session, worker.source)
     plan = make_plan(worker, source, read_target(connection, worker), databases.source_timezone)
     return Sides(plan.for_comparing(), session, connection, databases.limits)
 

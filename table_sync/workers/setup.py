@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from table_sync.model.columns import SourceTable, TableName
+from table_sync.model.columns import SourceTable
 from table_sync.model.errors import Refused
 from table_sync.model.plan import Plan
 from table_sync.model.remedies import by_action, by_setting
@@ -133,7 +133,7 @@ class Setup:
     leaving: frozenset[int] = frozenset()
 
     def source_of(self, settings: WorkerSettings) -> SourceTable:
-        wanted = TableName(settings.source_schema, settings.source_table)
+        wanted = settings.source
         return source_catalog.read_table(self.session, source_catalog.find_table(self.session, wanted))
 
     def save(self, settings: WorkerSettings, *, create: bool, keeps_name: bool) -> Worker:
@@ -210,7 +210,7 @@ class Setup:
 
     def _create_table(self, prepared: Prepared) -> Plan:
         settings, source = prepared.settings, prepared.source
-        name = TableName(settings.target_schema, settings.target_table)
+        name = settings.target
         # Asked again, as another table of this transaction may have made the schema since.
         run_statements(self.connection, creation_statements(self.connection, settings, source, name))
         target = target_catalog.read_table(self.connection, name)

@@ -35,11 +35,7 @@ class Home:
 
     @property
     def name(self) -> TableName:
-        return (
-            self.target.name
-            if self.target
-            else TableName(self.settings.target_schema, self.settings.target_table)
-        )
+        return self.target.name if self.target else self.settings.target
 
     @property
     def worker_id(self) -> int | None:
@@ -136,7 +132,7 @@ def table_designs(design: Design, workers: Sequence[WorkerSettings]) -> list[Tab
     tables = [*(TableDesign(view.table) for view in design.views), *design.tables]
     exact = {table.name: table for table in tables}
     folded = {str(table.name).casefold(): table for table in tables}
-    names = (TableName(worker.source_schema, worker.source_table) for worker in workers)
+    names = (worker.source for worker in workers)
     return [exact.get(name) or folded.get(str(name).casefold()) for name in names]
 
 
@@ -157,7 +153,7 @@ def read_homes(
     connection: sa.Connection, design: Design, workers: Sequence[Worker]
 ) -> dict[int, Home | Refused]:
     """By worker: its home, or why it has none."""
-    names = [TableName(worker.target_schema, worker.target_table) for worker in workers]
+    names = [worker.target for worker in workers]
     targets = read_tables(connection, names)
     homes: dict[int, Home | Refused] = {}
     for worker, name, table in zip(workers, names, table_designs(design, workers), strict=True):

@@ -54,12 +54,14 @@ class Following:
             self._hearing = Hearing(watch, keys=self._options.only_keys)
         self._patrol = Patrol(self._mender, self._hearing, budget, watch.seconds_per_row or SECONDS_PER_ROW)
 
-    def follow_changes(self) -> None:
-        """Raises `OutOfTime` when it has left known differences for the next pass."""
+    def follow_changes(self, ranges: list[KeyRange] | None) -> None:
+        """Raises `OutOfTime` when it has left known differences for the next pass. None has the ranges read again."""
         mender, patrol, hearing = self._mender, self._patrol, self._hearing
         if hearing.has_stale_marks:
             with self._recorder.recording():
                 forget_values(self._recorder, self._sides.plan)
+        else:
+            mender.known_ranges = ranges
         if hearing.keys is not None and not self._options.repair:
             mender.mend_keys(hearing.keys)
             if hearing.witness and hearing.witness.is_complete and not self._checks_all:
@@ -82,7 +84,7 @@ class Following:
         ranges = self._mender.ranges
         looked_as_of = self._looked_as_of(ranges)
         self._store_watch(ranges, looked_as_of)
-        result = count_rows(sides, recorder, ranges, ceiling).model_copy(
+        result = count_rows(sides, recorder, ranges, ceiling, is_first_load=self._is_first_load).model_copy(
             update={"checked_as_of": looked_as_of}
         )
         if (question := self._question) is None:

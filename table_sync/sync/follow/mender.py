@@ -49,14 +49,14 @@ class Mender:
     # The ranges that this pass has listed.
     listed: set[int] = field(default_factory=set)
     is_behind: bool = False
-    _ranges: list[KeyRange] | None = None
+    known_ranges: list[KeyRange] | None = None
     _notes: Notes = field(default_factory=dict)
 
     @property
     def ranges(self) -> list[KeyRange]:
-        if self._ranges is None:
-            self._ranges = self.recorder.read_ranges()
-        return self._ranges
+        if self.known_ranges is None:
+            self.known_ranges = self.recorder.read_ranges()
+        return self.known_ranges
 
     @property
     def is_out_of_time(self) -> bool:
@@ -64,12 +64,12 @@ class Mender:
 
     def forget_ranges(self) -> None:
         self._store_notes_now()
-        self._ranges = None
+        self.known_ranges = None
 
     def note_equal(self, changes: Notes) -> None:
         """For ranges that a check found equal. Each note is stored with the next, so an idle pass writes once."""
         self._store_notes_now()
-        self._ranges = [
+        self.known_ranges = [
             replace(each, **changes[each.id]) if each.id in changes else each for each in self.ranges
         ]
         self._notes = changes

@@ -21,11 +21,11 @@ class Related:
     @property
     def protected(self) -> set[TableName]:
         """The tables that no delete may cascade into."""
-        return {target_of(each) for each in self.workers if each.mode != "append" or each.sealed_at}
+        return {each.target for each in self.workers if each.mode != "append" or each.sealed_at}
 
     def writing_to(self, tables: Iterable[TableName]) -> list[Worker]:
         wanted = set(tables)
-        return [each for each in self.workers if target_of(each) in wanted and not each.sealed_at]
+        return [each for each in self.workers if each.target in wanted and not each.sealed_at]
 
 
 def read_related(recorder: Recorder) -> Related:
@@ -36,9 +36,5 @@ def read_related(recorder: Recorder) -> Related:
 def recheck_mirrors(connection: sa.Connection, tables: Collection[TableName]) -> None:
     """For tables whose rows a cascade has changed. The source's rows need not have changed the same way."""
     for worker in read_workers(connection) if tables else []:
-        if worker.mode == "mirror" and target_of(worker) in tables:
+        if worker.mode == "mirror" and worker.target in tables:
             key_ranges.mark_unfilled(connection, worker.id, [worker.pk_column])
-
-
-def target_of(worker: Worker) -> TableName:
-    return TableName(worker.target_schema, worker.target_table)

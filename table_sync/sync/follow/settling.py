@@ -22,7 +22,7 @@ from table_sync.registry.key_ranges import Contents
 from table_sync.registry.premises import Conversion, read_premises
 from table_sync.registry.reading import reading
 from table_sync.sync.follow.mender import Mender
-from table_sync.sync.follow.related import Related, recheck_mirrors, target_of
+from table_sync.sync.follow.related import Related, recheck_mirrors
 from table_sync.sync.state.parents import Parents
 from table_sync.sync.state.recorder import Recorder
 from table_sync.target.cascades import watching_cascades
@@ -97,7 +97,7 @@ def settle(databases: Databases, mender: Mender, related: Related, *, takes_paus
 
 def _tied_to(worker_id: int, workers: Sequence[Worker], related: Related) -> list[Worker]:
     """One worker per table, starting from this one and following foreign keys both ways."""
-    by_table = {target_of(each): each for each in sorted(workers, key=lambda each: each.id == worker_id)}
+    by_table = {each.target: each for each in sorted(workers, key=lambda each: each.id == worker_id)}
     tied = {table for table, each in by_table.items() if each.id == worker_id}
     links = [
         {key.child, key.parent} for key in related.foreign_keys if {key.child, key.parent} <= by_table.keys()
@@ -108,7 +108,7 @@ def _tied_to(worker_id: int, workers: Sequence[Worker], related: Related) -> lis
 
 
 def _form_a_cycle(workers: Sequence[Worker], related: Related) -> bool:
-    tables = set(map(target_of, workers))
+    tables = {each.target for each in workers}
     parents = {table: [key.parent for key in related.foreign_keys if key.child == table] for table in tables}
     try:
         graphlib.TopologicalSorter(parents).prepare()

@@ -13,6 +13,7 @@ from table_sync.planning.sides import Sides
 from table_sync.registry import key_ranges, rows_set_aside
 from table_sync.registry.key_ranges import NEVER, Contents
 from table_sync.registry.new_ranges import add_ranges
+from table_sync.registry.sending import committing
 from table_sync.source.reader import read_ahead
 from table_sync.sync.state.recorder import Recorder, keyed
 from table_sync.sync.state.tally import Tally
@@ -63,7 +64,7 @@ class Copier:
         # A repeated key can hide at a page's edge, and rows of others lie between ours.
         needs_check = may_be_taken or not plan.source_key_is_unique
         held_back = self.recorder.parents.waiting(self.sides, batch)
-        with writing(connection) as cursor:
+        with writing(connection, has_long_values=self.sides.reader.selection.has_long_columns) as cursor:
             outcome = insert_rows(cursor, plan, batch, may_be_taken=may_be_taken, held_back=held_back)
             set_aside = batch[KEY].take(pa.array([row.position for row in outcome.set_aside], pa.int64()))
             written = _Batch(Span(low, high), batch.select([KEY, MARK]), set_aside, needs_check)
@@ -72,7 +73,8 @@ class Copier:
                 rows_set_aside.add(
                     connection, self.recorder.worker_id, range_ids[place], keyed(batch[KEY], list(rows))
                 )
-            fence(high, outcome)
+            with committing(connection):
+                fence(high, outcome)
         covered = len(batch)
         if isinstance(high, int) and len(batch):
             covered = high - (batch[KEY][0].as_py() - 1 if low is None else int(low))

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
@@ -40,27 +41,28 @@ class Load:
     recorder: Recorder
     tally: Tally
 
-    def copy_new_rows(self, ranges: list[KeyRange], ceiling: Key | None, at_start: TargetNow) -> None:
-        """`ceiling` is the source's last key when the pass began."""
+    def copy_new_rows(self, ranges: list[KeyRange], ceiling: Key | None, at_start: TargetNow) -> bool:
+        """`ceiling` is the source's last key when the pass began. Returns whether there was anything to copy."""
+        if not self.recorder.has_parts and _new_span(ranges, ceiling) is None:
+            return False
         # A pass with a time limit would end before it has gained anything.
         is_whole_load = (
             at_start.is_empty and not ranges and ceiling is not None and self.tally.deadline is None
         )
         with key_built_afterwards(self.sides, self.recorder) if is_whole_load else nullcontext():
             self._copy(ranges, ceiling, at_start)
+        return True
 
     def _copy(self, ranges: list[KeyRange], ceiling: Key | None, at_start: TargetNow) -> None:
         sides, recorder = self.sides, self.recorder
-        with recorder.reading() as connection:
-            is_under_way = load_ranges.has_parts(connection, recorder.worker_id)
-        if is_under_way:
+        if is_under_way := recorder.has_parts:
             with recorder.recording() as connection:
                 load_ranges.free_all(connection, recorder.worker_id)
                 unfinished = load_ranges.unfinished_spans(connection, recorder.worker_id)
             self.tally.keys_to_cover += sum(width_of(sides, span) for span in unfinished)
             self._finish_ranges(at_start)
             ranges = recorder.read_ranges()
-        new = _new_span(ranges[-1].high if ranges else None, ceiling)
+        new = _new_span(ranges, ceiling)
         # Whether a span of text keys is large takes a round trip to tell, which only a first load is worth.
         may_be_large = is_under_way or not ranges or isinstance(ceiling, int)
         while new is not None:
@@ -73,7 +75,7 @@ class Load:
             with recorder.recording() as connection:
                 load_ranges.add_load_ranges(connection, recorder.worker_id, parts)
             self._finish_ranges(at_start)
-            new = _new_span(parts[-1].high, ceiling)
+            new = _new_span(parts, ceiling)
 
     def take_ranges(self, at_start: TargetNow, stop: threading.Event, lane: Lane) -> None:
         connection, lease, engine = self.sides.connection, self.recorder.lease, self.databases.target
@@ -159,7 +161,8 @@ def help_load(databases: Databases, worker_id: int) -> int:
     return tally.counts["rows_inserted"]
 
 
-def _new_span(frontier: Key | None, ceiling: Key | None) -> Span | None:
+def _new_span(covered: Sequence[KeyRange | Span], ceiling: Key | None) -> Span | None:
+    frontier = covered[-1].high if covered else None
     if ceiling is None or ceiling == frontier:
         return None
     is_below = isinstance(ceiling, int) and isinstance(frontier, int) and ceiling < frontier

@@ -72,7 +72,7 @@ class Parents:
     def _collisions(self, sides: Sides) -> Iterator[_Collisions]:
         plan = sides.plan
         with reading(sides.connection) as connection:
-            in_target = [key for key in foreign_keys(connection) if key.child == plan.target.name]
+            in_target = foreign_keys(connection, plan.target)
             # The user's table may lack the source's foreign keys. A created one has them by its cut-over.
             may_lack_keys = not plan.settings.target_created or has_collisions(
                 connection, plan.settings.source_database
@@ -80,8 +80,8 @@ class Parents:
             in_source = read_foreign_keys(sides.session, plan.source.name) if may_lack_keys else []
             workers = read_workers(connection) if in_target or in_source else []
         for worker in (each for each in workers if _is_neighbour(each, plan)):
-            target = TableName(worker.target_schema, worker.target_table)
-            source = str(TableName(worker.source_schema, worker.source_table)).casefold()
+            target = worker.target
+            source = str(worker.source).casefold()
             references = [key for key in in_target if key.parent == target]
             source_references = [key for key in in_source if str(key.parent).casefold() == source]
             if not (references or source_references):

@@ -12,10 +12,11 @@ from table_sync.model.keys import KEY, MARK, without
 from table_sync.model.set_aside import SetAside, SetAsideAt
 from table_sync.planning.databases import Databases
 from table_sync.registry import key_ranges
-from table_sync.registry.key_ranges import KeyRange
+from table_sync.registry.key_ranges import KeyRange, Record
 from table_sync.registry.leases import Lease
-from table_sync.registry.premises import Premises, read_premises, write_premises
+from table_sync.registry.premises import Premises, write_premises
 from table_sync.registry.reading import reading
+from table_sync.registry.standing import read_standing
 from table_sync.sync.state.parents import Parents
 from table_sync.target.writer import Outcome
 
@@ -25,6 +26,9 @@ class Recorder:
     connection: sa.Connection
     lease: Lease
     parents: Parents
+    # These two are as the pass found them.
+    first_record: Record | None
+    has_parts: bool
     premises: Premises
     has_notes: bool = False
 
@@ -65,7 +69,7 @@ class Recorder:
 
 def open_recorder(databases: Databases, connection: sa.Connection, lease: Lease) -> Recorder:
     with reading(connection):
-        return Recorder(connection, lease, Parents(databases), read_premises(connection, lease.worker_id))
+        return Recorder(connection, lease, Parents(databases), *read_standing(connection, lease.worker_id))
 
 
 def keyed(keys: pa.Array, rows: Sequence[SetAsideAt]) -> list[SetAside]:
