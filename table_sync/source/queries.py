@@ -12,6 +12,7 @@ from table_sync.source import expressions
 from table_sync.source.digests import RowDigest, row_digest
 from table_sync.source.expressions import column_reference
 from table_sync.source.keys import SourceKey, source_key
+from table_sync.source.short_values import shortened
 from table_sync.source.sql import Sql, joined
 
 
@@ -96,8 +97,12 @@ class Selection:
         mixed = f"({rest} * ({rest} + {OFFSET}) % {first})"
         return f"COUNT_BIG(*), SUM({mixed} * {mixed} % {second}), SUM({number} / {first})"
 
-    def rows(self, where: Sql, limit: int) -> Sql:
-        return self._ordered([*self.key_apart, *self.mark(), *self.values()], where, limit)
+    def rows(self, where: Sql, limit: int, longest: int | None = None) -> Sql:
+        """With `longest`, long values are cut to that length."""
+        values = self.values()
+        if longest is not None:
+            values = [shortened(*each, longest) for each in zip(self.columns, values, strict=True)]
+        return self._ordered([*self.key_apart, *self.mark(), *values], where, limit)
 
     def listing(self, where: Sql, limit: int) -> Sql:
         return self._ordered([*self.source_key.selected, *self.mark()], where, limit)

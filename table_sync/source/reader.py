@@ -3,7 +3,9 @@
 import re
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +24,7 @@ from table_sync.model.keys import (
     last_key,
     raw_bytes,
 )
-from table_sync.source import large_rows
+from table_sync.source import large_rows, short_values
 from table_sync.source.errors import SourceSaidNo
 from table_sync.source.key_reader import CHUNK_ROWS, REPLACEMENT, KeyReader
 from table_sync.source.queries import Selection
@@ -62,14 +64,16 @@ class Reader(KeyReader):
     def pages(self, span: Span, page_rows: int, only: Sql | None = None) -> Iterator[Page]:
         """Batches in key order. Only the last can be empty."""
         limits: list[int] = []
+        longest = None
         while True:
             wheres = seeks(self.selection, span, page_rows + 1, only)
-            limits = limits or self._limits(wheres, page_rows)
+            if not limits:
+                limits, longest = self._next_pages(wheres, page_rows)
             limit = limits.pop(0)
             batch = self._large_row(wheres) if limit == _LARGE_ROW else None
             limit, was_cut = max(limit, 1), False
             if batch is None:
-                batch, was_cut = self._batch(wheres, limit)
+                batch, was_cut = self._batch(wheres, limit, longest)
             is_last = not was_cut and (len(batch) < limit or last_key(batch) == span.high)
             yield Page(batch, is_last)
             if is_last:
@@ -94,15 +98,19 @@ class Reader(KeyReader):
     def _sizes(self, wheres: Sequence[Sql], rows: int) -> np.ndarray:
         return np.asarray(self._in_turn(self.selection.sizes, wheres, rows)[0].column(0).to_numpy())
 
-    def _limits(self, wheres: Sequence[Sql], page_rows: int) -> list[int]:
-        """Row counts for the next pages.
+    def _next_pages(self, wheres: Sequence[Sql], page_rows: int) -> tuple[list[int], int | None]:
+        """Their row counts, and a length that holds all their long values if those are short.
 
         The driver can only be stopped between chunks that it has read whole, so where one value can
         be of any size, the sizes are asked for first.
         """
         if not self.selection.has_long_columns:
-            return [page_rows]
+            return [page_rows], None
         sizes = self._sizes(wheres, page_rows)
+        longest = short_values.length_for(self.selection.columns, int(sizes.max(initial=0)))
+        return self._limits(sizes, page_rows), longest
+
+    def _limits(self, sizes: np.ndarray, page_rows: int) -> list[int]:
         is_large = sizes > min(max(self._batch_bytes, large_rows.SMALLEST), large_rows.LARGEST)
         # A large row starts a page, and so does the row after it.
         pages = (np.cumsum(sizes) - sizes) // self._batch_bytes + 2 * np.cumsum(is_large) - is_large
@@ -113,11 +121,22 @@ class Reader(KeyReader):
         # Asking for one row more than there are shows that the page is the last.
         return [*limits[:-1], limits[-1] + 1] if limits and limits[-1] != _LARGE_ROW else [*limits, 1]
 
-    def _batch(self, wheres: Sequence[Sql], limit: int) -> tuple[pa.RecordBatch, bool]:
-        batch_bytes = self._batch_bytes
-        chunk_rows = min(CHUNK_ROWS, batch_bytes // self._widest_row)
-        read, was_cut = self._in_turn(self.selection.rows, wheres, limit, chunk_rows, 2 * batch_bytes)
+    def _batch(self, wheres: Sequence[Sql], limit: int, longest: int | None) -> tuple[pa.RecordBatch, bool]:
+        columns = self.selection.columns
+        if longest is not None:
+            # A server may refuse a value that has grown too long, or else cut it.
+            with suppress(SourceSaidNo):
+                read, was_cut = self._read(wheres, limit, longest)
+                if not short_values.may_be_cut(columns, read.columns[-len(columns) :], longest):
+                    return self._as_batch(read.columns), was_cut
+        read, was_cut = self._read(wheres, limit, None)
         return self._as_batch(read.columns), was_cut
+
+    def _read(self, wheres: Sequence[Sql], limit: int, longest: int | None) -> tuple[pa.RecordBatch, bool]:
+        long_bytes = sum(2 * (longest or 0) for column in self.selection.columns if column.is_unbounded)
+        chunk_rows = min(CHUNK_ROWS, self._batch_bytes // (self._widest_row + long_bytes))
+        rows = partial(self.selection.rows, longest=longest)
+        return self._in_turn(rows, wheres, limit, chunk_rows, 2 * self._batch_bytes)
 
     def _large_row(self, wheres: Sequence[Sql]) -> pa.RecordBatch | None:
         """None if the row went meanwhile."""
