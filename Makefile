@@ -33,8 +33,7 @@ bench: test-packages install .tools/peers ## Run the speed benchmarks; needs ROW
 	$(BIN)/python -m benchmarks.delayed_links
 	$(BIN)/python -m benchmarks.large_table
 	$(BIN)/python -m benchmarks.verify_and_mirror
-	$(BIN)/python -m benchmarks.freshness
-	$(BIN)/python -m benchmarks.short_interval
+	$(BIN)/python -m benchmarks.freshness witness no-witness tracking
 	$(BIN)/python -m benchmarks.cutover
 	$(BIN)/python -m benchmarks.queue_speed
 	$(BIN)/python -m benchmarks.console
@@ -64,8 +63,9 @@ $(INSTALLED): requirements.lock pyproject.toml | $(UV)
 	npm install --silent --no-audit --no-fund --ignore-scripts --prefix $@.new axe-core@4.14.1
 	mv $@.new $@
 
-.tools/peers: | $(UV)
+.tools/peers: pyproject.toml | $(UV)
 	$(UV) venv --quiet $@.new --relocatable --clear
 	$(UV) pip install --quiet --compile-bytecode --python $@.new/bin/python --group copy-peers
 	chmod +x $@.new/lib/*/site-packages/sling_*/bin/sling-*
+	rm -rf $@
 	mv $@.new $@

@@ -1,6 +1,6 @@
 """The console with 500 workers: `/worker/state` against `rowferry list`, and how soon the grid is drawn.
 
-    python benchmarks/console.py
+    python -m benchmarks.console
 
 The source is ROWFERRY_TEST_SOURCE_URL when that is set, and else the stand-in. Needs `chromium` on PATH.
 """

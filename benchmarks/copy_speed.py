@@ -1,8 +1,8 @@
 """The first load, by rowferry and by its peers, as whole processes that take turns. Each copy is checked.
 
-    python -m benchmarks.copy_speed [--work eight_columns:2000000:mirror ...] [--only sling,dlt] [--runs 3]
+    python -m benchmarks.copy_speed [--work eight_columns:2000000:mirror ...] [--only sling,dlt-pyarrow] [--runs 3]
 
-A work is SHAPE:ROWS:MODE, or SHAPE:ROWS:MODE:TABLES for a whole database of such tables.
+A work is SHAPE:ROWS:MODES, or SHAPE:ROWS:MODES:TABLES for a whole database of such tables.
 """
 
 import argparse
@@ -13,21 +13,20 @@ from dataclasses import dataclass
 from importlib.metadata import distributions
 from pathlib import Path
 
-from benchmarks.copy_ways import WAYS, Heat
+from benchmarks.copy_ways import MODES, WAYS, Heat
 from benchmarks.cpu import Cpu, CpuMeter
 from benchmarks.measuring import Measured, fresh_target, private_postgres
 from benchmarks.tables import DATABASE, SHAPES, bench_source, filled_table
 
 WORKS = [
-    "eight_columns:2000000:append",
-    "eight_columns:2000000:mirror",
+    "eight_columns:2000000:append,mirror",
     "guid_key:1000000:mirror",
+    "long_text:50000:append,mirror",
     "eight_columns:1000:mirror:100",
     "narrow:1:append",
-    "long_text:50000:append",
 ]
 # Each page of the baseline rereads all rows before it, so its time grows with the square of the table.
-DEFAULT_WAYS = [way for way in WAYS if way != "baseline"]
+DEFAULT_WAYS = [way for way in WAYS if not way.startswith(("rowferry", "baseline"))]
 _HAS_KEY = "SELECT EXISTS (SELECT FROM pg_index WHERE indrelid = CAST(%s AS regclass) AND indisunique)"
 
 
@@ -35,20 +34,24 @@ _HAS_KEY = "SELECT EXISTS (SELECT FROM pg_index WHERE indrelid = CAST(%s AS regc
 class Work:
     shape: str
     rows: int
-    mode: str
+    modes: list[str]
     tables: int
 
     @staticmethod
     def parse(text: str) -> "Work":
-        shape, rows, mode, *tables = text.split(":")
+        shape, rows, modes, *tables = text.split(":")
         if shape not in SHAPES:
             raise argparse.ArgumentTypeError(f"The shapes are {', '.join(SHAPES)}.")
-        return Work(shape, int(rows), mode, int(tables[0]) if tables else 1)
+        if not set(modes.split(",")) <= set(MODES):
+            raise argparse.ArgumentTypeError(f"The modes are {', '.join(MODES)}.")
+        return Work(shape, int(rows), modes.split(","), int(tables[0]) if tables else 1)
 
     def __str__(self) -> str:
-        return (
-            f"{self.shape}, {f'{self.tables} tables of ' * (self.tables > 1)}{self.rows:,} rows, {self.mode}"
-        )
+        return f"{self.shape}, {f'{self.tables} tables of ' * (self.tables > 1)}{self.rows:,} rows"
+
+    @property
+    def own_ways(self) -> list[str]:
+        return [f"rowferry-{mode}" for mode in self.modes]
 
 
 @dataclass(frozen=True)
@@ -72,9 +75,9 @@ def race(work: Work, ways: list[str], runs: int, peers: Path) -> dict[str, list[
         tables = [filled_table(source, work.shape, work.rows, name) for name in names]
         for way in ways * runs:
             with fresh_target(postgres) as target, tempfile.TemporaryDirectory(dir=shared) as folder:
-                heat = Heat(source, target, tables, work.mode, Path(folder), peers)
+                heat = Heat(source, target, tables, Path(folder), peers)
                 results[way].append(_run(way, heat))
-                if way == "rowferry" and len(results[way]) == 1 and "copy-alone" in ways:
+                if way == ways[0] and len(results[way]) == 1 and "copy-alone" in ways:
                     _dump(heat)
             print(f"{work}, {way}: {results[way][-1].measured.seconds:.1f} s", file=sys.stderr, flush=True)
     return results
@@ -104,17 +107,19 @@ def _dump(heat: Heat) -> None:
 
 
 def report(work: Work, results: dict[str, list[Run]]) -> None:
-    own = statistics.median(run.measured.seconds for run in results["rowferry"])
+    own = [statistics.median(run.measured.seconds for run in results[way]) for way in work.own_ways]
     print(f"\n{work}\n")
-    print("| Way | Seconds (range) | To rowferry's | Peak MB | CPU s: client | source | target | Key |")
+    print(
+        f"| Way | Seconds (range) | To {', '.join(work.modes)} | Peak MB | CPU s: client | source | target | Key |"
+    )
     print("| --- " * 8 + "|")
     for way, runs in results.items():
         times = sorted(run.measured.seconds for run in runs)
         seconds = statistics.median(times)
         cells = [
             way,
-            f"{seconds:.1f} ({times[0]:.1f} to {times[-1]:.1f})",
-            f"{seconds / own:.2f}",
+            f"{seconds:.2f} ({times[0]:.2f} to {times[-1]:.2f})",
+            ", ".join(f"{seconds / each:.2f}" for each in own),
             f"{max(run.measured.megabytes for run in runs):.0f}",
             *(_median([getattr(run.cpu, party) for run in runs]) for party in ("client", "source", "target")),
             {True: "yes", False: "none", None: ""}[runs[0].has_key],
@@ -131,7 +136,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--work", action="append", type=Work.parse, help=f"Default: {' '.join(WORKS)}")
     parser.add_argument(
-        "--only", default=",".join(DEFAULT_WAYS), help=f"Of {', '.join(WAYS)}. rowferry always runs."
+        "--only", default=",".join(DEFAULT_WAYS), help=f"Of {', '.join(DEFAULT_WAYS)} and baseline."
     )
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument(
@@ -140,11 +145,11 @@ def main() -> None:
     arguments = parser.parse_args()
     peers = arguments.peers.absolute()
     for package in distributions(path=[str(path) for path in peers.glob("lib/*/site-packages")]):
-        if package.name.startswith(("dlt", "sling")):
+        if package.name.startswith(("connectorx", "dlt", "sling")):
             print(package.name, package.version)
-    ways = [way for way in WAYS if way == "rowferry" or way in arguments.only.split(",")]
+    others = [way for way in WAYS if way in arguments.only.split(",")]
     for work in arguments.work or map(Work.parse, WORKS):
-        report(work, race(work, ways, arguments.runs, peers))
+        report(work, race(work, [*work.own_ways, *others], arguments.runs, peers))
 
 
 if __name__ == "__main__":

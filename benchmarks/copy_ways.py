@@ -5,6 +5,7 @@ import socket
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
@@ -14,6 +15,7 @@ from table_sync.source.driver import bundled_driver
 from tests.databases import Source, Target, connection_string
 
 CONTENDERS = Path(__file__).with_name("contenders").absolute()
+MODES = ("append", "mirror")
 Timed = Callable[[], Measured]
 
 
@@ -22,7 +24,6 @@ class Heat:
     source: Source
     target: Target
     tables: list[Table]
-    mode: str
     folder: Path
     # The peers have an environment of their own, so that their packages can't slow rowferry's imports.
     peers: Path
@@ -47,16 +48,16 @@ class Heat:
         return measure([str(python), str(CONTENDERS / f"{name}.py")], shared | settings)
 
 
-def rowferry(heat: Heat) -> Timed:
+def rowferry(heat: Heat, mode: str) -> Timed:
     command = Rowferry(heat.source.url, heat.target.url)
     command("migrate")
     if len(heat.tables) == 1:
-        command("add", heat.tables[0].name, "--create", "--mode", heat.mode)
+        command("add", heat.tables[0].name, "--create", "--mode", mode)
         return lambda: command("sync", "1")
 
     def add_and_sync() -> Measured:
         steps = (
-            command("add-all", heat.source.database, "--create", "--mode", heat.mode),
+            command("add-all", heat.source.database, "--create", "--mode", mode),
             command("sync", "--all"),
         )
         return Measured(sum(step.seconds for step in steps), max(step.megabytes for step in steps), "")
@@ -101,9 +102,14 @@ def sling(heat: Heat, *, own_tables: bool) -> Timed:
     return run
 
 
-def dlt(heat: Heat) -> Timed:
+def dlt(heat: Heat, backend: str) -> Timed:
     """It only loads into tables that it made itself."""
+    url = urlsplit(heat.source.url)
+    is_plain = dict(parse_qsl(url.query.lower())).get("encrypt") == "no"
+    options = "" if is_plain else "encrypt=true&trust_server_certificate=true"
     settings = {
+        "BACKEND": backend,
+        "CONNECTORX_URL": f"mssql://{url.netloc}/{heat.source.database}?{options}",
         "RUNTIME__DLTHUB_TELEMETRY": "false",
         "DLT_DATA_DIR": str(heat.folder / "dlt"),
         "DATA_WRITER__FILE_MAX_ITEMS": "250000",
@@ -134,10 +140,10 @@ def copy_alone(heat: Heat) -> Timed:
 
 
 WAYS: dict[str, Callable[[Heat], Timed]] = {
-    "rowferry": rowferry,
-    "sling": lambda heat: sling(heat, own_tables=False),
-    "sling-own-table": lambda heat: sling(heat, own_tables=True),
-    "dlt": dlt,
+    **{f"rowferry-{mode}": partial(rowferry, mode=mode) for mode in MODES},
+    "sling": partial(sling, own_tables=False),
+    "sling-own-table": partial(sling, own_tables=True),
+    **{f"dlt-{backend}": partial(dlt, backend=backend) for backend in ("pyarrow", "connectorx")},
     "baseline": baseline,
     "read-alone": read_alone,
     "copy-alone": copy_alone,

@@ -39,7 +39,7 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=3)
     arguments = parser.parse_args()
     shape, rows = arguments.table.split(":")
-    delays = [0, *(arguments.delay_ms or [10, 20])]
+    delays = [0, *(arguments.delay_ms or [20])]
     with bench_source() as source, private_postgres() as postgres:
         table = filled_table(source, shape, int(rows))
         rounds = [
