@@ -3,6 +3,7 @@
 BIN := .venv/bin
 UV := .tools/uv/bin/uv
 INSTALLED := .venv/.installed
+RUNS := 3
 
 .PHONY: help demo test lint install bench lock format run-packages test-packages
 
@@ -27,12 +28,12 @@ format: install ## Format the code
 
 install: run-packages $(INSTALLED) ## Install the system packages, and rowferry into .venv
 
-bench: test-packages install .tools/peers ## Run the speed benchmarks; needs ROWFERRY_TEST_SOURCE_URL
+bench: test-packages install .tools/peers ## Run the speed benchmarks; needs ROWFERRY_TEST_SOURCE_URL; RUNS=1 is quicker
 	$(UV) pip install --quiet --python $(BIN)/python --group queue-peers
-	$(BIN)/python -m benchmarks.copy_speed
-	$(BIN)/python -m benchmarks.delayed_links
+	$(BIN)/python -m benchmarks.copy_speed --runs $(RUNS)
+	$(BIN)/python -m benchmarks.delayed_links --runs $(RUNS)
 	$(BIN)/python -m benchmarks.large_table
-	$(BIN)/python -m benchmarks.verify_and_mirror
+	$(BIN)/python -m benchmarks.verify_and_mirror --runs $(RUNS)
 	$(BIN)/python -m benchmarks.freshness witness no-witness tracking
 	$(BIN)/python -m benchmarks.cutover
 	$(BIN)/python -m benchmarks.queue_speed

@@ -96,15 +96,20 @@ def stand_in_source(stand_in):
 
 
 @pytest.fixture(scope="session")
-def full_server_database(wait_until):
+def full_server_database(wait_until, tmp_path_factory):
     """Creating a database can take seconds there, so each process keeps one."""
+    import fcntl
+
     import pyodbc
 
     from tests.databases import Source, unique_name
 
     name = unique_name("source")
     with closing(Source(FULL_SERVER_URL, "master")) as master:
-        master.execute(f"CREATE DATABASE {name}")
+        # Babelfish fails one of two that come at the same moment.
+        with (tmp_path_factory.getbasetemp().parent / "creating.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            master.execute(f"CREATE DATABASE {name}")
         master.close()
         yield name
         # Dagster's resources keep their connections for as long as the process lives.
