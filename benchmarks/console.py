@@ -1,8 +1,8 @@
 """The console with 500 workers: `/worker/state` against `rowferry list`, and how soon the grid is drawn.
 
-    python -m benchmarks.console
+    ROWFERRY_TEST_SOURCE_URL=... python -m benchmarks.console
 
-The source is ROWFERRY_TEST_SOURCE_URL when that is set, and else the stand-in. Needs `chromium` on PATH.
+Needs `chromium` on PATH.
 """
 
 import os
@@ -12,22 +12,22 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import httpx
 from playwright.sync_api import sync_playwright
 
+from benchmarks.tables import bench_source, filled_table
 from dagster_project.admin.accounts import add_admin, new_link
 from dagster_project.admin.app import create_app
 from dagster_project.settings import Settings
 from demo_stack.postgres import Postgres
-from demo_stack.standin.process import StandIn
 from table_sync.planning.databases import Databases
 from table_sync.registry.migrating import migrate
 from tests.dagster_project.admin.serving import API, CHROMIUM_FLAGS, Server
-from tests.databases import Source, Target, unique_name
+from tests.databases import Source, Target
 
 WORKERS = 500
 ROWS = 1000
@@ -44,37 +44,22 @@ new MutationObserver(() => {
 """
 
 
-@contextmanager
-def source_database(folder: Path, postgres: Postgres) -> Iterator[Source]:
-    name = unique_name("console")
-    with ExitStack() as stack:
-        if url := os.environ.get("ROWFERRY_TEST_SOURCE_URL"):
-            master = Source(url, "master")
-            master.execute(f"CREATE DATABASE {name}")
-            stack.callback(master.execute, f"DROP DATABASE {name}")
-            master.close()
-        else:
-            stand_in = stack.enter_context(StandIn(folder / "standin", postgres))
-            stand_in.create_database(name)
-            url = stand_in.url()
-        yield stack.enter_context(closing(Source(url, name)))
-
-
 def add_workers(source: Source, target: Target) -> None:
     """Each worker has a target table of its own, and a full snapshot on its row."""
-    source.execute("CREATE TABLE Orders (Id int PRIMARY KEY)")
-    source.execute("INSERT INTO Orders VALUES " + ", ".join(f"({key})" for key in range(1, ROWS + 1)))
+    table = filled_table(source, "narrow", ROWS)
     for number in range(1, WORKERS + 1):
-        target.execute(f"CREATE TABLE orders_{number} AS SELECT generate_series(1, {ROWS}) AS id")
+        target.execute(
+            f"CREATE TABLE orders_{number} AS SELECT generate_series(1, {ROWS}) AS id, 0 AS customer_id, 0 AS quantity"
+        )
     target.execute(
         f"""INSERT INTO rowferry.db_migration_workers (
             source_database, source_table, target_table, pk_column, last_run_status, last_run_id,
             last_run_started_at, last_run_finished_at, last_success_at, last_inserted_count,
             last_source_row_count, last_target_row_count, last_max_pk_source, last_max_pk_target)
-        SELECT %s, 'Orders', 'orders_' || n, 'Id', 'ok', gen_random_uuid(), now(), now(), now(), 0,
+        SELECT %s, %s, 'orders_' || n, 'id', 'ok', gen_random_uuid(), now(), now(), now(), 0,
             {ROWS}, {ROWS}, {ROWS}, {ROWS}
         FROM generate_series(1, {WORKERS}) n""",
-        [source.database],
+        [source.database, table.name],
     )
 
 
@@ -123,7 +108,7 @@ def main() -> int:
         postgres = stack.enter_context(Postgres(folder / "postgres", fsync=False))
         postgres.create_database("target")
         target = stack.enter_context(closing(Target(postgres, "target")))
-        source = stack.enter_context(source_database(folder, postgres))
+        source = stack.enter_context(bench_source())
         databases = stack.enter_context(closing(Databases(source.url, target.url)))
         migrate(databases.target)
         add_workers(source, target)
