@@ -2,7 +2,7 @@
 
     python -m benchmarks.queue_speed [--large 1000000] [--folder DIR]
 
-Needs the `bench` dependency group. Rivals take turns in short rounds, so that a busy moment hits them alike.
+Needs the dependency group `queue-peers`. Rivals take turns in short rounds, so that a busy moment hits them alike.
 Exits with 1 if a target is missed.
 """
 
