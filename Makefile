@@ -34,7 +34,7 @@ bench: test-packages install .tools/peers ## Run the speed benchmarks; needs ROW
 	$(BIN)/python -m benchmarks.delayed_links --runs $(RUNS)
 	$(BIN)/python -m benchmarks.large_table
 	$(BIN)/python -m benchmarks.verify_and_mirror --runs $(RUNS)
-	$(BIN)/python -m benchmarks.freshness witness no-witness tracking
+	$(BIN)/python -m benchmarks.freshness witness no-witness
 	$(BIN)/python -m benchmarks.cutover
 	$(BIN)/python -m benchmarks.queue_speed
 	$(BIN)/python -m benchmarks.console

@@ -27,6 +27,7 @@ WORKS = [
 ]
 # Each page of the baseline rereads all rows before it, so its time grows with the square of the table.
 DEFAULT_WAYS = [way for way in WAYS if not way.startswith(("rowferry", "baseline"))]
+_PEERS = ("sling", "dlt")
 _HAS_KEY = "SELECT EXISTS (SELECT FROM pg_index WHERE indrelid = CAST(%s AS regclass) AND indisunique)"
 
 
@@ -76,7 +77,13 @@ def race(work: Work, ways: list[str], runs: int, peers: Path) -> dict[str, list[
         for way in ways * runs:
             with fresh_target(postgres) as target, tempfile.TemporaryDirectory(dir=shared) as folder:
                 heat = Heat(source, target, tables, Path(folder), peers)
-                results[way].append(_run(way, heat))
+                try:
+                    results[way].append(_run(way, heat))
+                except SystemExit as failure:
+                    if not way.startswith(_PEERS):
+                        raise
+                    print(f"{work}, {way} FAILED: {failure}", flush=True)
+                    continue
                 if way == ways[0] and len(results[way]) == 1 and "copy-alone" in ways:
                     _dump(heat)
             print(f"{work}, {way}: {results[way][-1].measured.seconds:.1f} s", file=sys.stderr, flush=True)
@@ -114,6 +121,9 @@ def report(work: Work, results: dict[str, list[Run]]) -> None:
     )
     print("| --- " * 8 + "|")
     for way, runs in results.items():
+        if not runs:
+            print(f"| {way} | failed |")
+            continue
         times = sorted(run.measured.seconds for run in runs)
         seconds = statistics.median(times)
         cells = [

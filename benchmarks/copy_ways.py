@@ -114,6 +114,7 @@ def dlt(heat: Heat, backend: str) -> Timed:
         "DLT_DATA_DIR": str(heat.folder / "dlt"),
         "DATA_WRITER__FILE_MAX_ITEMS": "250000",
         "DATA_WRITER__DISABLE_COMPRESSION": "true",
+        "EXTRACT__NEXT_ITEM_MODE": "fifo",
         "NORMALIZE__WORKERS": "2",
     }
     return lambda: heat.script("dlt_pipeline", heat.peers / "bin" / "python", **settings)

@@ -112,17 +112,19 @@ def full_server_database(wait_until, tmp_path_factory):
             master.execute(f"CREATE DATABASE {name}")
         master.close()
         yield name
-        # Dagster's resources keep their connections for as long as the process lives.
-        in_use = (
-            "SELECT session_id FROM sys.dm_exec_sessions WHERE database_id = DB_ID(?) AND program_name LIKE ?"
-        )
-        for (session,) in master.rows(in_use, name, "%rowferry"):
-            # It may have ended by itself since.
+
+        def is_dropped():
+            # Dagster's resources keep their connections for as long as the process lives.
+            in_use = "SELECT session_id FROM sys.dm_exec_sessions WHERE database_id = DB_ID(?)"
+            # A session may have ended by itself since, and a killed one takes a moment to go.
             with suppress(pyodbc.ProgrammingError):
-                master.execute(f"KILL {session}")
-        # A killed session takes a moment to go.
-        wait_until(lambda: not master.rows(in_use, name, "%rowferry"))
-        master.execute(f"DROP DATABASE {name}")
+                for (session,) in master.rows(in_use, name):
+                    master.execute(f"KILL {session}")
+                master.execute(f"DROP DATABASE {name}")
+                return True
+            return False
+
+        wait_until(is_dropped)
 
 
 @pytest.fixture

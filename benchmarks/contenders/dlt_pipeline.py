@@ -24,4 +24,5 @@ source = sql_database(
 )
 destination = dlt.destinations.postgres(os.environ["TARGET_URL"])
 pipeline = dlt.pipeline("bench", pipelines_dir="pipelines", destination=destination, dataset_name="public")
-pipeline.run(source.parallelize(), loader_file_format="csv")
+# Parallelized, dlt 1.31 fails on a hundred tables.
+pipeline.run(source, loader_file_format="csv")
