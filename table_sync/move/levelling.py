@@ -7,6 +7,7 @@ from table_sync.model.errors import RowferryError
 from table_sync.model.results import PassResult
 from table_sync.model.workers import Worker
 from table_sync.planning.sides import Sides
+from table_sync.scheduling.ordering import parents_of
 from table_sync.sync.state.options import PassOptions
 from table_sync.verify.checking import Check, Checker
 from table_sync.verify.differences import find_differences, lasting_differences
@@ -46,6 +47,9 @@ class Leveller:
         }
         differing = [each for each in checks if each.worker.id in found]
         self._pass(differing, is_full=True)
+        # A row's parent may have come after its own table was found equal.
+        if waiting := {each.worker.id for each in differing if self.passes[each.worker.id].rows_waiting}:
+            self._pass(self._with_ancestors(waiting, checks), is_full=True)
         self.searches.update(
             compare_each(
                 self.checker.databases,
@@ -81,6 +85,12 @@ class Leveller:
             self.checker.plan(checks)
             self.checker.read_sources([each for each in checks if not each.is_source_read])
             self.checker.read_targets([each for each in checks if each.target is None])
+
+    def _with_ancestors(self, worker_ids: set[int], checks: Sequence[Check]) -> list[Check]:
+        parents = parents_of(self.checker.databases.target, [each.worker for each in checks])
+        while further := {parent for each in worker_ids for parent in parents[each]} - worker_ids:
+            worker_ids = worker_ids | further
+        return [each for each in checks if each.worker.id in worker_ids]
 
     def _has_work_left(self, check: Check) -> bool:
         """A load that was cut off after its last row may still have to build the key."""

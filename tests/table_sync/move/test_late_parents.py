@@ -1,0 +1,26 @@
+"""A rehearsal while the application writes parents and their children."""
+
+from table_sync.move.levelling import Leveller
+from tests.table_sync.moving import done
+
+
+def test_a_child_whose_parent_came_after_its_tables_comparison_is_no_fault(
+    rowferry, source, target, monkeypatch
+):
+    source.execute("CREATE TABLE Orders (Id int PRIMARY KEY)")
+    source.execute("CREATE TABLE Lines (Id int PRIMARY KEY, OrderId int REFERENCES Orders (Id))")
+    source.execute("INSERT Orders VALUES (1); INSERT Lines VALUES (1, 1)")
+    done(rowferry("add-all", source.database, "--create"))
+    done(rowferry("sync", "--all"))
+    search = Leveller.find_lasting_differences
+
+    def write_between_the_two_comparisons(leveller, checks):
+        source.execute("INSERT Orders VALUES (2); INSERT Lines VALUES (2, 2)")
+        [lines] = [each for each in checks if each.worker.target_table == "lines"]
+        lines.target = None
+        search(leveller, checks)
+
+    monkeypatch.setattr(Leveller, "find_lasting_differences", write_between_the_two_comparisons)
+
+    assert "Ready for the cut-over" in done(rowferry("cutover", "--all", "--rehearse")).err
+    assert target.rows("TABLE lines ORDER BY id") == [(1, 1), (2, 2)]
