@@ -115,7 +115,9 @@ def full_server_database(wait_until, tmp_path_factory):
 
         def is_dropped():
             # Dagster's resources keep their connections for as long as the process lives.
-            in_use = "SELECT session_id FROM sys.dm_exec_sessions WHERE database_id = DB_ID(?)"
+            in_use = (
+                "SELECT session_id FROM sys.dm_exec_sessions WHERE database_id = DB_ID(?) AND session_id > 0"
+            )
             # A session may have ended by itself since, and a killed one takes a moment to go.
             with suppress(pyodbc.ProgrammingError):
                 for (session,) in master.rows(in_use, name):

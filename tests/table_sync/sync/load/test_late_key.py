@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.limits import use_limits
 from tests.table_sync.moving import done, numbers
 
 KEY = "SELECT conname, pg_get_constraintdef(oid) FROM pg_constraint WHERE conname = 'items_pkey'"
@@ -27,7 +28,9 @@ def test_the_key_is_off_during_the_load_and_back_after_it(items, target):
     assert (during, target.rows(KEY), copied(target)) == ([[]], WHOLE, list(range(1, 46)))
 
 
-def test_after_a_kill_the_next_pass_builds_the_key_and_loses_and_doubles_nothing(items, target):
+def test_after_a_kill_the_next_pass_builds_the_key_and_loses_and_doubles_nothing(items, target, monkeypatch):
+    # A second lane might commit one batch more.
+    use_limits(monkeypatch, most_lanes=1)
     items.sync_until(20)
     assert (target.rows(KEY), len(copied(target))) == ([], 20)
     items.sync()
