@@ -11,7 +11,7 @@ from dagster_project.cli.schema_objects import excluded_section
 from dagster_project.cli.worker_options import AdoptFlag, CreateFlag, with_worker_options
 from dagster_project.cli.workers import describe
 from dagster_project.wording import worded
-from table_sync.model import split_name, split_server
+from table_sync.model import split_database, split_name
 
 if TYPE_CHECKING:
     from table_sync.move import AddedAll
@@ -64,8 +64,7 @@ def on_its_server(
     databases: "Databases", written: str, changes: "WorkerChanges"
 ) -> tuple[str, "WorkerChanges"]:
     """The database's plain name. A server's name in front of it goes into the changes."""
-    server, database = split_server(written, databases.source_names)
-    [database] = split_name(database, 1) if database.startswith(("[", '"')) else [database]
+    server, database = split_database(written, databases.source_names)
     return database, changes.model_copy(update={"source_server": server}) if server else changes
 
 

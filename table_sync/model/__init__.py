@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from table_sync.model.remedies import SEE_WORKERS, Remedy, by_action
     from table_sync.model.results import PassResult, Preview, Progress, Report
     from table_sync.model.routines import RoutineCounts
-    from table_sync.model.servers import server_name, split_server, url_setting
+    from table_sync.model.servers import server_name, split_database, split_server, url_setting
     from table_sync.model.set_aside import SetAside
     from table_sync.model.settings import SETTINGS, Setting
     from table_sync.model.urls import split_url
@@ -49,6 +49,7 @@ __all__ = [
     "is_loaded",
     "parse_interval",
     "server_name",
+    "split_database",
     "split_list",
     "split_name",
     "split_pairs",

@@ -6,6 +6,14 @@ from typing import Literal
 
 from table_sync.model.names import display_name
 
+WHOLE_RANGES = {
+    "bit": (0, 1),
+    "tinyint": (0, 255),
+    "smallint": (-(2**15), 2**15 - 1),
+    "int": (-(2**31), 2**31 - 1),
+    "bigint": (-(2**63), 2**63 - 1),
+}
+
 
 class Family(Enum):
     """Types whose values compare with each other."""

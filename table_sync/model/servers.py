@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection
 
 from table_sync.model.errors import Refused
+from table_sync.model.names import split_name
 
 SOURCE_URL = "ROWFERRY_SOURCE_URL"
 _WAY_BACK_URL = "ROWFERRY_WAY_BACK_URL"
@@ -25,6 +26,12 @@ def split_server(written: str, servers: Collection[str]) -> tuple[str, str]:
     """Splits `erp:Shop.dbo.Orders`. A colon that follows no server's name is part of the table's."""
     server, colon, table = written.strip().partition(":")
     return (server.lower(), table) if colon and server and server.lower() in servers else ("", written)
+
+
+def split_database(written: str, servers: Collection[str]) -> tuple[str, str]:
+    """Splits `erp:Shop`. A dot is part of the name, which may also stand in brackets or quotes."""
+    server, database = split_server(written, servers)
+    return server, split_name(database, 1)[0] if database.startswith(("[", '"')) else database
 
 
 def url_setting(server: str | None) -> str:

@@ -1,22 +1,27 @@
-"""Reads a file of SQL as editors save it."""
+"""Reads the files that users write, as editors save them."""
 
 import codecs
 from pathlib import Path
 
 from table_sync.model.errors import Refused
 
-_LARGEST_BYTES = 50 * 2**20
+_MOST_MEGABYTES = 50
+
+
+def read_at_most(path: Path, megabytes: int) -> bytes:
+    try:
+        with path.open("rb") as opened:
+            data = opened.read(megabytes * 2**20 + 1)
+    except OSError as error:
+        raise Refused(f"Can't read {path}: {error.strerror}.") from None
+    if len(data) > megabytes * 2**20:
+        raise Refused(f"{path} is larger than {megabytes} MB, which is the most that rowferry reads.")
+    return data
 
 
 def read_sql_file(path: Path) -> str:
     """UTF-8, or UTF-16 with a byte order mark."""
-    try:
-        with path.open("rb") as opened:
-            data = opened.read(_LARGEST_BYTES + 1)
-    except OSError as error:
-        raise Refused(f"Can't read {path}: {error.strerror}.") from None
-    if len(data) > _LARGEST_BYTES:
-        raise Refused(f"{path} is larger than {_LARGEST_BYTES // 2**20} MB.")
+    data = read_at_most(path, _MOST_MEGABYTES)
     is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
         text = data.decode("utf-16" if is_wide else "utf-8-sig")

@@ -1,11 +1,9 @@
 """The results of cut-overs and rehearsals: stored in the target, and shown as a page."""
 
-from functools import cache
-
 import sqlalchemy as sa
-from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from table_sync.model.errors import NotFound
+from table_sync.model.pages import render_page
 from table_sync.model.schema_objects import SequenceValue
 from table_sync.move.results import Cutover, CutoverSummary
 from table_sync.registry.moves import insert_cutover, read_result, read_summaries, read_summary
@@ -62,15 +60,7 @@ def last_sequences(connection: sa.Connection, repeat: Cutover) -> list[SequenceV
 
 
 def report_html(cutover: Cutover) -> str:
-    """One page that runs no script and loads nothing."""
-    return _template().render(cutover=cutover)
-
-
-@cache
-def _template() -> Template:
-    loader = PackageLoader("table_sync.move")
-    environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-    return environment.get_template("cutover.html")
+    return render_page("table_sync.move", "cutover.html", cutover=cutover)
 
 
 def _storable(cutover: Cutover) -> dict[str, object]:

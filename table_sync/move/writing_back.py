@@ -10,10 +10,9 @@ import sqlalchemy as sa
 
 from table_sync.model.errors import PassRunning, Refused, RowferryError
 from table_sync.model.moves import DatabaseKey, Failure, Move
-from table_sync.model.names import split_name
 from table_sync.model.progress import Meter, OnProgress
 from table_sync.model.remedies import by_action
-from table_sync.model.servers import split_server, way_back_setting
+from table_sync.model.servers import split_database, way_back_setting
 from table_sync.model.workers import Worker
 from table_sync.move.results import WayBackStatus
 from table_sync.move.scope import Place, places_of
@@ -39,8 +38,8 @@ def with_way_back(databases: Databases, named: str | None = None) -> list[Place]
         workers = read_workers(connection)
         places = [place for place, _, _ in _open_ways(connection, workers)]
     if named is not None:
-        server, database = split_server(named, databases.source_names)
-        wanted = (server, split_name(database, 1)[0].casefold())
+        server, database = split_database(named, databases.source_names)
+        wanted = (server, database.casefold())
         workers = [worker for worker in workers if DatabaseKey.of(worker) == wanted]
         places = [place for place in places if place in places_of(workers)]
     if not places and any(worker.sealed_at for worker in workers):

@@ -7,9 +7,9 @@ from itertools import chain
 from typing import Any
 from uuid import UUID
 
-from table_sync.model.columns import Family, SourceColumn
+from table_sync.model.columns import WHOLE_RANGES, Family, SourceColumn
 from table_sync.prove.hints import Beside
-from table_sync.prove.literals import Lacking, fitted, integer_range
+from table_sync.prove.literals import Lacking, fitted
 from table_sync.prove.samples import Samples
 
 _MOST_CONSTANTS = 10
@@ -129,7 +129,7 @@ class Values:
             full = ("Wx" * self._length)[: self._length]
             return ["", " " if self._takes_spaces else "", "O'é", full, f"{full}z"]
         if column.family is Family.INTEGER:
-            highest = integer_range(column)[1]
+            highest = WHOLE_RANGES[column.type][1]
             return [0, -1, 1, min(_MOST_ROUNDS, highest), highest if self._words.isdisjoint(_LOOPING) else 0]
         if column.family is Family.DECIMAL:
             # A parameter rounds what it is given.

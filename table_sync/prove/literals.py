@@ -7,10 +7,9 @@ from enum import Enum
 from typing import Any
 from uuid import UUID
 
-from table_sync.model.columns import Family, SourceColumn
+from table_sync.model.columns import WHOLE_RANGES, Family, SourceColumn
 from table_sync.model.quoting import literal
 
-_INTEGER_RANGES = {"tinyint": (0, 255), "smallint": (-(2**15), 2**15 - 1), "int": (-(2**31), 2**31 - 1)}
 _MONEY_LIMITS = {"smallmoney": 214_748, "money": 922_337_203_685_477}
 _YEARS = {"smalldatetime": (1900, 2078), "datetime": (1753, 9999)}
 _TEXT_TYPES = ("char", "varchar", "nchar", "nvarchar", "text", "ntext", "sql_variant")
@@ -52,10 +51,6 @@ def for_postgres(value: object, type_name: str = "") -> str:
     return literal(f"\\x{value.hex()}" if isinstance(value, bytes) else _text(value)).strip()
 
 
-def integer_range(column: SourceColumn) -> tuple[int, int]:
-    return _INTEGER_RANGES.get(column.type, (-(2**63), 2**63 - 1))
-
-
 def fitted(value: Any, column: SourceColumn) -> Any:
     """As a program would pass it to a parameter of that type. Text isn't cut, and a decimal keeps its digits."""
     try:
@@ -69,7 +64,7 @@ def _fitted(value: Any, column: SourceColumn) -> Any:
         case Family.BOOLEAN if value in (0, 1):
             return bool(value)
         case Family.INTEGER if not isinstance(value, bytes):
-            lowest, highest = integer_range(column)
+            lowest, highest = WHOLE_RANGES[column.type]
             return int(value) if lowest <= int(value) <= highest else Lacking.UNFIT
         case Family.DECIMAL:
             return _decimal(Decimal(int(value) if isinstance(value, bool) else str(value)), column)

@@ -18,12 +18,12 @@ from table_sync.prove.selects import gives_rows
 from table_sync.prove.subjects import Subject
 from table_sync.source.expressions import quote
 from table_sync.tsql.reading import Statement, every
+from table_sync.tsql.routines.traits import WRITES
 from table_sync.tsql.tokens import Token
 
 # Reported when a statement finds an error in @@ERROR.
 SAW_AN_ERROR = 0
 _MARK = re.compile(r"rowferry_ran_(\d+)")
-_WRITES = ("insert", "update", "delete", "merge")
 _UNCOUNTED = ("block", "try", "label", "option", "declare_cursor")
 # A copy's own statements change these, so it keeps what the original's would have left in them.
 _KEPT = {"@@ROWCOUNT": "@rowferry_rows", "@@ERROR": "@rowferry_error"}
@@ -75,7 +75,7 @@ class Outline:
             each for each in self.numbers if each.kind != "return" or each is not list(self.numbers)[-1]
         ]
         needing = [each for each in statements if _needs_rows(each)]
-        is_straight = all(each.kind in ("select", "set", "declare", "print", *_WRITES) for each in statements)
+        is_straight = all(each.kind in ("select", "set", "declare", "print", *WRITES) for each in statements)
         if not is_straight or len(needing) > 1 or self.subject.kind == "trigger":
             return None
         for each in needing:
@@ -204,7 +204,7 @@ def _is_counted(statement: Statement) -> bool:
 
 def _needs_rows(statement: Statement) -> bool:
     """Without a row it does what leaving it out would do."""
-    return statement.kind in _WRITES or (
+    return statement.kind in WRITES or (
         statement.kind == "select" and any(each.word in ("FROM", "WHERE") for each in statement.tokens)
     )
 

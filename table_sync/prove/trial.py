@@ -24,8 +24,9 @@ from table_sync.prove.source_calls import SourceCalls
 from table_sync.prove.subjects import Call, Subject, original_call, postgres_call
 from table_sync.prove.tracing import SAW_AN_ERROR
 from table_sync.prove.transactions import END_OF_WRAPPING
+from table_sync.tsql.times import CLOCKS
 
-_CLOCKS = ("GETDATE", "GETUTCDATE", "SYSDATETIME", "SYSUTCDATETIME", "SYSDATETIMEOFFSET", "CURRENT_TIMESTAMP")
+_CLOCKS = ("CURRENT_TIMESTAMP", *map(str.upper, CLOCKS))
 # The transaction around the call is doomed, where the call alone would have had none.
 _DOOMED = ("3930", "3998", "6401")
 _BROKEN_RULES = ("547", "2601", "2627")

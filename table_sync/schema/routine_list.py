@@ -2,11 +2,10 @@
 
 from table_sync.model.errors import NotFound
 from table_sync.model.exclusions import marked_excluded
-from table_sync.model.names import split_name
 from table_sync.model.remedies import Remedy, by_action
 from table_sync.model.results import Report
 from table_sync.model.routines import ROUTINE_KINDS, standing_of
-from table_sync.model.servers import split_server
+from table_sync.model.servers import split_database
 from table_sync.model.workers import Worker
 from table_sync.planning.databases import Databases
 from table_sync.registry.workers import list_workers
@@ -53,8 +52,7 @@ def list_routines(databases: Databases, database: str) -> list[ListedRoutine]:
 
 def workers_of(databases: Databases, written: str) -> list[Worker]:
     everyone = list_workers(databases.target)
-    server, database = split_server(written, {each.source_server for each in everyone})
-    [database] = split_name(database, 1) if database.startswith(("[", '"')) else [database]
+    server, database = split_database(written, {each.source_server for each in everyone})
     named = [each for each in everyone if each.source_database.casefold() == database.casefold()]
     servers = {each.source_server for each in named}
     server = servers.pop() if not server and len(servers) == 1 else server

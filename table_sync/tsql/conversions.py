@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from decimal import Decimal
 
-from table_sync.model.columns import Family
+from table_sync.model.columns import WHOLE_RANGES, Family
 from table_sync.tsql import constants, helpers, styles
 from table_sync.tsql.spelling import bare, called, string
 from table_sync.tsql.surroundings import Column, Untranslatable
@@ -14,12 +14,6 @@ _TIMES = (*CALENDAR, Family.TIME, Family.INSTANT)
 _YEAR_FIRST = (None, 0, 20, 21, 23, 102, 111, 112, 120, 121, 126, 127)
 _ORDERS = {
     style: "DMY" if style in (103, 104, 105) else "MDY" for style in (*_YEAR_FIRST, 101, 103, 104, 105, 110)
-}
-_RANGES = {
-    "tinyint": (0, 255),
-    "smallint": (-(2**15), 2**15 - 1),
-    "int": (-(2**31), 2**31 - 1),
-    "bigint": (-(2**63), 2**63 - 1),
 }
 
 
@@ -71,7 +65,7 @@ def try_convert(value: Value, to: Type, style: int | None) -> Value:
         sql = _to_time(Value(read, Type("datetime2", scale=7)), to).sql
         return Value(f"CASE WHEN {read} BETWEEN '{first}' AND '{last}' THEN {sql} END" if first else sql, to)
     if to.family is Family.INTEGER:
-        low, high = _RANGES[to.name]
+        low, high = WHOLE_RANGES[to.name]
         form, fits = "^ *([-+]?[0-9]+)? *$", f"{_or_zero(value)}::numeric BETWEEN {low} AND {high}"
     elif to.name == "decimal":
         form = "^ *[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+) *$"

@@ -120,6 +120,8 @@ class Tables:
                 lines.append(f"LEFT JOIN {applied} ON true" if side else f"CROSS JOIN {applied}")
             elif on := join.args.get("on"):
                 table = self.table(join.this)
+                if side == "FULL":
+                    require_equality(on)
                 tests = replace(self._expressions, seeks=side != "FULL").conditions(on)
                 lines.append(all_of(f"{side} JOIN {table} ON".lstrip(), tests))
             elif join.kind == "CROSS":
@@ -237,6 +239,16 @@ class Tables:
         seen = [(column, value.seen_as(f"{alias}.{value.sql}")) for column, value in columns]
         self.scope.tables.append(Rows(own, seen, alias))
         return sql if sql == alias or sql.endswith(f".{alias}") else f"{sql} AS {alias}"
+
+
+def require_equality(on: exp.Expr) -> None:
+    """Of a FULL JOIN, which Postgres would refuse only when it runs."""
+    on = on.unnest()
+    pairs = (test for test in (on.flatten() if isinstance(on, exp.And) else [on]) if isinstance(test, exp.EQ))
+    if on.find(exp.Column) and not any(
+        e.this.find(exp.Column) and e.expression.find(exp.Column) for e in pairs
+    ):
+        raise Untranslatable("Postgres keeps the unmatched rows of both sides only where ON has an equality.")
 
 
 def own_name(node: exp.Expr) -> str:

@@ -10,12 +10,12 @@ from table_sync.tsql.conversions import stored_in
 from table_sync.tsql.expressions import Expressions, ordered
 from table_sync.tsql.functions import alike
 from table_sync.tsql.queries import common_tables, expressions_in, has_one_row, query, row_count, selected
-from table_sync.tsql.scope import Named, Rows, Scope
+from table_sync.tsql.scope import Named, Rows, Scope, fresh_name
 from table_sync.tsql.selects import Query
 from table_sync.tsql.spelling import all_of, bracketed, clause, compact, enclosed, indented, name
 from table_sync.tsql.surroundings import Column, Untranslatable
 from table_sync.tsql.syntax import expect_only, unknown
-from table_sync.tsql.tables import Stored, Tables, hints_of, own_name
+from table_sync.tsql.tables import Stored, Tables, hints_of, own_name, require_equality
 from table_sync.tsql.typed import NULL, Value, common_type
 
 
@@ -251,10 +251,8 @@ def _change_by_key(node: exp.Expr, table: Stored, target: exp.Expr, scope: Scope
     tests = expressions_in(scope, seeks=True).conditions(where.this) if where else []
     apart = scope.inner()
     head = Tables(apart, query).enter(table, "written", hints_of(node.this))
-    new, design = apart.tables[0], table.relation.design
-    key = next((index.columns for index in design.indexes if index.is_primary_key), ()) if design else ()
-    same = [f"{dict(new.columns)[each].sql} = {dict(old.columns)[each].sql}" for each in key]
-    same = same or [f"{new.alias}.ctid = {old.alias}.ctid"]
+    new, key = apart.tables[0], _key_of(table)
+    same = _same_row(key, new, old)
     if len(scope.tables) > 1:
         if top is None:
             return _spelled_change(node, table, head, new, old, [source], same + tests, scope)
@@ -274,6 +272,16 @@ def _change_by_key(node: exp.Expr, table: Stored, target: exp.Expr, scope: Scope
     # The lock makes it read a row that another has just changed, as the write itself would.
     lines.append("FOR UPDATE" + " SKIP LOCKED" * ("readpast" in hints_of(target) | hints_of(node.this)))
     return _spelled_change(node, table, head, new, old, [_chosen_once(lines, old)], same, scope)
+
+
+def _key_of(table: Stored) -> Sequence[str]:
+    design = table.relation.design
+    return next((index.columns for index in design.indexes if index.is_primary_key), ()) if design else ()
+
+
+def _same_row(key: Sequence[str], new: Rows, old: Rows) -> list[str]:
+    same = [f"{dict(new.columns)[each].sql} = {dict(old.columns)[each].sql}" for each in key]
+    return same or [f"{new.alias}.ctid = {old.alias}.ctid"]
 
 
 def _limit(top: exp.Expr, scope: Scope) -> str:
@@ -322,20 +330,35 @@ def _merge(node: exp.Expr, scope: Scope) -> Write:
     source = tables.table(node.args["using"])
     alone = replace(scope, tables=list(scope.tables))
     head = tables.enter(table, node.this.alias or own_name(node.this), hints_of(node.this))
-    lines = [f"MERGE INTO {head}", f"USING {source}"]
-    lines.append(all_of("ON", expressions_in(scope, seeks=True).conditions(node.args["on"])))
-    for when in node.args["whens"].expressions:
-        if when.args["source"]:
-            raise Untranslatable("Before version 17, Postgres's MERGE has no NOT MATCHED BY SOURCE.")
-        expressions, then = expressions_in(scope if when.args["matched"] else alone), when.args["then"]
-        test = f" AND {expressions.condition(when.args['condition'])}" if when.args["condition"] else ""
+    whens, marker = node.args["whens"].expressions, None
+    by_source = any(when.args["source"] for when in whens)
+    on = expressions_in(scope, seeks=not by_source).conditions(node.args["on"])
+    if by_source:
+        # Before version 17, Postgres's MERGE sees only the rows that its source names. So that names them all.
+        require_equality(node.args["on"])
+        old, apart, marker = scope.tables.pop(), scope.inner(), name(fresh_name("source", scope.uses.aliases))
+        marked = f"({source} CROSS JOIN (SELECT true) AS {marker} (is_there))"
+        source = enclosed(f"{marked}\n{all_of(f'FULL JOIN {head} ON', on)}")
+        head = Tables(apart, query).enter(table, "written", set())
+        on = _same_row(_key_of(table), apart.tables[0], old)
+        scope.tables.append(replace(apart.tables[0], name=old.name))
+    lines = [f"MERGE INTO {head}", f"USING {source}", all_of("ON", on)]
+    for when in whens:
+        has_row, then = when.args["matched"] or when.args["source"], when.args["then"]
+        seen = (
+            replace(scope, tables=scope.tables[-1:]) if when.args["source"] else scope if has_row else alone
+        )
+        expressions = expressions_in(seen)
+        tests = [f"{marker}.is_there{' IS NULL' * bool(when.args['source'])}"] if marker and has_row else []
+        tests += expressions.conditions(when.args["condition"]) if when.args["condition"] else []
         if isinstance(then, exp.Insert):
             action = "INSERT" + _listed_values(table, then.this.expressions, then.expression, expressions)
         elif isinstance(then, exp.Update):
             action = f"UPDATE {_assignments(table, then.expressions, expressions, is_single=False)}"
         else:
             action = "DELETE"
-        lines += [f"WHEN {'NOT ' * (not when.args['matched'])}MATCHED{test} THEN", indented(action)]
+        case = " AND ".join([f"WHEN {'NOT ' * (not has_row)}MATCHED", *tests])
+        lines += [f"{case} THEN", indented(action)]
     return Write(table, "\n".join(lines))
 
 

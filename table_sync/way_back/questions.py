@@ -6,7 +6,7 @@ from datetime import date, datetime, timedelta
 from decimal import Decimal
 from functools import partial
 
-from table_sync.model.columns import Family, SourceColumn
+from table_sync.model.columns import WHOLE_RANGES, Family, SourceColumn
 from table_sync.model.design import Index
 from table_sync.source.errors import SourceSaidNo
 from table_sync.source.expressions import column_reference, quote
@@ -15,7 +15,6 @@ from table_sync.sync.proofs.proving import groups_of
 from table_sync.way_back.literals import column_literal, compared_literal, value_literal, values_list
 from table_sync.way_back.ordering import Questions
 from table_sync.way_back.tables import Table, Values
-from table_sync.way_back.values import WHOLE_RANGES
 
 _ASKED_AT_ONCE = 500
 # Beyond those that are needed, for the ones that turn out to be taken.

@@ -14,16 +14,9 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pyarrow as pa
 
-from table_sync.model.columns import Family, SourceColumn
+from table_sync.model.columns import WHOLE_RANGES, Family, SourceColumn
 from table_sync.values.fit import is_padded
 
-WHOLE_RANGES = {
-    "bit": (0, 1),
-    "tinyint": (0, 255),
-    "smallint": (-(2**15), 2**15 - 1),
-    "int": (-(2**31), 2**31 - 1),
-    "bigint": (-(2**63), 2**63 - 1),
-}
 _PART_RANGES = {"offset": (-840, 840), "ns": (0, 900)}
 _MONEY_BITS = {"smallmoney": 31, "money": 63}
 _FLOAT_RANGES = {

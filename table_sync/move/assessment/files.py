@@ -4,8 +4,7 @@ import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
+from table_sync.model.pages import render_page
 from table_sync.model.remedies import Remedy
 from table_sync.move.assessment.results import Assessment
 
@@ -13,10 +12,10 @@ _LONGEST_FILE_NAME = 60
 
 
 def assessment_html(assessment: Assessment, worded: Callable[[str, Iterable[Remedy]], str]) -> str:
-    """One page that runs no script and loads nothing. `worded` puts remedies in the reader's words."""
-    loader = PackageLoader("table_sync.move.assessment")
-    environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-    return environment.get_template("plan.html").render(plan=assessment, worded=worded, duration=duration)
+    """`worded` puts remedies in the reader's words."""
+    return render_page(
+        "table_sync.move.assessment", "plan.html", plan=assessment, worded=worded, duration=duration
+    )
 
 
 def save_scripts(assessment: Assessment, folder: Path) -> list[Path]:

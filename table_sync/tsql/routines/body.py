@@ -6,11 +6,12 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from table_sync.model.routines import DRAFT_MARK
 from table_sync.tsql.queries import expressions_in
 from table_sync.tsql.reading import Statement, every
-from table_sync.tsql.routines.flow import is_within, running
+from table_sync.tsql.routines import refusing
+from table_sync.tsql.routines.flow import is_within
 from table_sync.tsql.routines.frame import Frame
+from table_sync.tsql.routines.layout import block, by_hand, commented
 from table_sync.tsql.routines.raising import ERROR_FUNCTIONS, Caught, caught_at, raised
 from table_sync.tsql.routines.results import counter
 from table_sync.tsql.routines.statements import Statements, is_dropping_test
@@ -27,17 +28,6 @@ _STATEMENT_ERRORS = (
     "    OR string_data_right_truncation OR cardinality_violation"
 )
 _SPARED = "In Postgres, a later ROLLBACK would take back this table variable's rows, cursor or result too."
-_UNCOUNTED = (
-    "other",
-    "truncate",
-    "create_table",
-    "drop_table",
-    "declare_cursor",
-    "execute",
-    "close",
-    "deallocate",
-    "raiserror",
-)
 _ENDED_IN_TRIGGER = "The transaction ended in the trigger. The batch has been aborted."
 
 
@@ -90,7 +80,7 @@ class Body:
         with self._within(labels={**self._around.labels, name_in(label): own}):
             before = self._labelled(flat[: places[-1]])
         after = self._in_turn(flat[places[-1] + 1 :])
-        return [f"<<{own}>>", *_block("BEGIN", before, "END;"), *commented(label.comments), *after]
+        return [f"<<{own}>>", *block("BEGIN", before, "END;"), *commented(label.comments), *after]
 
     def _in_turn(self, flat: Sequence[Statement]) -> list[str]:
         lines: list[str] = []
@@ -126,9 +116,9 @@ class Body:
 
     def _translated(self, statement: Statement) -> list[str]:
         undoing, guard = self._undoing, self._around.guard
-        self._require_known_state(statement)
+        refusing.require_known_state(self._frame, undoing, statement)
         if guard and not (statement.blocks and any(map(undoing.leaves_a_trace, every([statement])))):
-            self._require_whole_call(statement)
+            refusing.require_whole_call(self._frame, undoing, statement)
             with self._within(guard=()):
                 lines = self._translated(statement)
             running_inside = (each for each in every([statement]) if each in self._flow.next)
@@ -153,8 +143,8 @@ class Body:
             case _:
                 lines = self._still_open() * undoing.may_stay_open(statement) * (statement.kind == "return")
                 lines += self._statements.translated(statement)
-                self._require_whole_call(statement)
-                self._require_no_going_on(statement)
+                refusing.require_whole_call(self._frame, undoing, statement)
+                refusing.require_no_going_on(self._frame, undoing, statement)
         return self._with_error(statement, lines)
 
     def _if(self, statement: Statement) -> list[str]:
@@ -167,7 +157,7 @@ class Body:
             for branch in (0, 1)
         ]
         head = all_of("IF", tests)
-        lines = [*before, *_block(head + (" THEN" if "\n" not in head else "\nTHEN"), branches[0])]
+        lines = [*before, *block(head + (" THEN" if "\n" not in head else "\nTHEN"), branches[0])]
         otherwise = [line for line in branches[1] if line]
         is_chain = (
             otherwise[:1]
@@ -176,17 +166,17 @@ class Body:
         )
         if is_chain:
             return [*lines, f"ELS{otherwise[0]}", *otherwise[1:]]
-        return [*lines, *(_block("ELSE", branches[1]) if otherwise else []), "END IF;"]
+        return [*lines, *(block("ELSE", branches[1]) if otherwise else []), "END IF;"]
 
     def _while(self, statement: Statement) -> list[str]:
         before, tests = self._tested(statement)
         body = [*self._cleared(statement, 0), *self._list(statement.blocks[0])]
         if before:
-            lines = _block(
+            lines = block(
                 "LOOP", [*before, f"EXIT WHEN ({bare(' AND '.join(tests))}) IS NOT TRUE;", *body], "END LOOP;"
             )
         else:
-            lines = _block(all_of("WHILE", tests) + " LOOP", body, "END LOOP;")
+            lines = block(all_of("WHILE", tests) + " LOOP", body, "END LOOP;")
         return lines + self._cleared(statement, 1)
 
     def _tested(self, statement: Statement) -> tuple[list[str], list[str]]:
@@ -245,10 +235,10 @@ class Body:
         with self._catching(statement, caught, is_in_handler=is_one_block and not has_moved):
             rest = [*self._first_of_catch(statement, caught), *self._list(catching)]
         if caught and not is_one_block:
-            lines = [f"{caught.code} := NULL;", f"<<{label}>>", *_block("BEGIN", body, "END;")]
-            return lines + _block(f"IF {caught.code} IS NOT NULL THEN", rest, "END IF;")
+            lines = [f"{caught.code} := NULL;", f"<<{label}>>", *block("BEGIN", body, "END;")]
+            return lines + block(f"IF {caught.code} IS NOT NULL THEN", rest, "END IF;")
         head = "EXCEPTION " + "\n".join(handler)
-        return _block("BEGIN", body) + _block(head, [*([caught.capture] if caught else []), *rest], "END;")
+        return block("BEGIN", body) + block(head, [*([caught.capture] if caught else []), *rest], "END;")
 
     @contextmanager
     def _catching(self, tried: Statement, caught: Caught | None, *, is_in_handler: bool) -> Iterator[None]:
@@ -284,8 +274,8 @@ class Body:
     def _guarded(self, lines: list[str]) -> list[str]:
         return [
             "",
-            *_block("BEGIN", lines),
-            *_block("EXCEPTION WHEN OTHERS THEN", self._around.guard, "END;"),
+            *block("BEGIN", lines),
+            *block("EXCEPTION WHEN OTHERS THEN", self._around.guard, "END;"),
             "",
         ]
 
@@ -342,7 +332,7 @@ class Body:
         with self._within(transactions=(*self._around.transactions, transaction)):
             body = self._labelled(transaction.statements)
         handlers = ["EXCEPTION", *map(indented, transaction.handlers)] if transaction.handlers else []
-        return [*_block("BEGIN", body), *handlers, "END;", ""]
+        return [*block("BEGIN", body), *handlers, "END;", ""]
 
     def _leave(self, transaction: _Transaction, rollback: Statement, rest: Sequence[Statement]) -> list[str]:
         """`rest` is what follows the ROLLBACK in its list, and moves into the handler."""
@@ -367,7 +357,7 @@ class Body:
             raise Untranslatable(_SPARED).at(spared.line)
         signal = f"SQLSTATE 'RF{list(flow.of_kind('rollback')).index(rollback) % 999 + 1:03}'"
         with self._within(is_in_handler=False):
-            transaction.handlers += _block(f"WHEN {signal} THEN", self._labelled(rest))
+            transaction.handlers += block(f"WHEN {signal} THEN", self._labelled(rest))
         return [f"RAISE {signal};"]
 
     def _of_a_transaction(self, statement: Statement) -> list[str]:
@@ -389,7 +379,7 @@ class Body:
             count = self._frame.variables["@@trancount"].sql
             if kind != "begin_transaction" and 0 in depths and not undoing.ends_in_error(statement):
                 error = raised(string(f"The {kind.upper()} has no BEGIN TRANSACTION."), ["3902", "16", "1"])
-                lines += _block(f"IF {count} = 0 THEN", [error], "END IF;")
+                lines += block(f"IF {count} = 0 THEN", [error], "END IF;")
             lines.append(
                 f"{count} := { {'begin_transaction': f'{count} + 1', 'commit': f'{count} - 1'}.get(kind, '0') };"
             )
@@ -411,7 +401,7 @@ class Body:
             return []
         error = raised("'The routine left a transaction open.'", ["266", "16", "2"])
         count = self._frame.variables["@@trancount"].sql
-        return _block(f"IF {count} > {int(self._undoing.is_trigger)} THEN", [error], "END IF;")
+        return block(f"IF {count} > {int(self._undoing.is_trigger)} THEN", [error], "END IF;")
 
     def _with_error(self, statement: Statement, lines: list[str]) -> list[str]:
         """Where the next statement reads @@ERROR, the routine goes on after those errors that end only a statement."""
@@ -430,60 +420,9 @@ class Body:
         number = Caught("SQLSTATE", "", "NULL").functions["error_number()"].sql
         handler = ["RAISE WARNING '%', SQLERRM;", f"{error} := {number};"]
         handler += [f"{counter(frame)} := 0;"] if frame.is_read_next(statement, "@@rowcount") else []
-        return _block("BEGIN", [*lines, f"{error} := 0;"]) + _block(
+        return block("BEGIN", [*lines, f"{error} := 0;"]) + block(
             f"EXCEPTION WHEN {_STATEMENT_ERRORS}\nTHEN", handler, "END;"
         )
-
-    def _require_known_state(self, statement: Statement) -> None:
-        """What SQL Server keeps for the whole session is translated only where this routine is known to have set it."""
-        flow = self._flow
-        if (
-            mentions(statement, "@@trancount", "xact_state")
-            and not flow.places[statement].caught
-            and not (self._undoing.is_trigger or any(flow.of_kind("begin_transaction")))
-        ):
-            raise Untranslatable("It asks about its caller's transaction, which a function can't see.")
-        if mentions(statement, "@@fetch_status") and statement in flow.reach(
-            flow.of_kind("execute"), lambda each: each.kind == "fetch"
-        ):
-            raise Untranslatable(
-                "Here @@FETCH_STATUS may be that of a cursor in the procedure that it has called."
-            )
-        if statement not in flow.next or not mentions(statement, "@@rowcount", "@@error"):
-            return
-        counts = mentions(statement, "@@rowcount")
-        unsure = ("goto", "break", "continue", *(_UNCOUNTED if counts else ()))
-        mine = replace(flow.places[statement], loop=None)
-        if (counts and flow.start is statement and not self._undoing.is_trigger) or any(
-            before.kind in unsure
-            or is_dropping_test(before)
-            or replace(flow.places[before], loop=None) != mine
-            for before, steps in flow.next.items()
-            if statement in steps
-        ):
-            raise Untranslatable("It isn't sure what the statement before leaves in @@ROWCOUNT or @@ERROR.")
-
-    def _require_whole_call(self, statement: Statement) -> None:
-        """A call that fails is undone as a whole, and it rolls back only its own work."""
-        flow, undoing = self._flow, self._undoing
-        if (callee := self._statements.callee(statement)) is None:
-            return
-        if callee.effects.rolls_back and max(undoing.depths[statement], default=0):
-            raise Untranslatable(
-                f"A ROLLBACK in {callee.target.table} would also take back what this routine did."
-            )
-        if (tried := flow.places[statement].catcher) and callee.effects.can_fail_halfway:
-            is_undone = undoing.rollback_of(tried) and min(undoing.depths[statement], default=1) > 0
-            if not (is_undone or flow.always_fails(flow.catch_entries[tried])):
-                raise Untranslatable(f"The CATCH keeps what {callee.target.table} wrote before it failed.")
-
-    def _require_no_going_on(self, statement: Statement) -> None:
-        flow = self._flow
-        if statement.kind != "raiserror" or flow.raises(statement) is False or flow.places[statement].catcher:
-            return
-        later = running(flow.reach([after := flow.after[statement]]))
-        if any(map(self._undoing.writes_stored, later)) or (after and mentions(after, "@@error")):
-            raise Untranslatable("It goes on to write after this RAISERROR, which in Postgres ends the call.")
 
     @contextmanager
     def _within(self, **changes: Any) -> Iterator[None]:
@@ -493,25 +432,6 @@ class Body:
             yield
         finally:
             self._around = before
-
-
-def commented(comments: Sequence[str]) -> list[str]:
-    """One that starts with the mark of a draft gets a dash more."""
-    lines = (line for comment in comments for line in comment_lines(comment))
-    return [f"-{line}" if line.startswith(DRAFT_MARK) else line for line in lines]
-
-
-def by_hand(error: Untranslatable, text: str) -> list[str]:
-    where = f", line {error.line}" if error.line else ""
-    return [*comment_lines(f"{DRAFT_MARK.removeprefix('-- ')}{where}: {error}"), *comment_lines(text)]
-
-
-def _block(head: str, lines: Sequence[str], *end: str) -> list[str]:
-    inside = list(lines)
-    while inside and not (inside[0] and inside[-1]):
-        inside.pop(0 if not inside[0] else -1)
-    is_empty = all(line.startswith("--") for line in inside)
-    return [head, *map(indented, inside + ["NULL;"] * is_empty), *end]
 
 
 def _is_against_zero(statement: Statement) -> bool:

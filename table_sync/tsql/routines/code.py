@@ -10,10 +10,10 @@ from table_sync.model.design import Routine
 from table_sync.model.routines import ROUTINE_KINDS
 from table_sync.tsql.definitions import translate_view
 from table_sync.tsql.reading import RoutineText, every, read_routine
-from table_sync.tsql.routines.body import by_hand, commented
 from table_sync.tsql.routines.flow import Flow
 from table_sync.tsql.routines.frame import Frame
 from table_sync.tsql.routines.headers import Names, signature_of
+from table_sync.tsql.routines.layout import by_hand, commented
 from table_sync.tsql.routines.results import NeedsCursors
 from table_sync.tsql.routines.traits import gives_rows, mentions
 from table_sync.tsql.routines.translating import Function, function_of

@@ -10,6 +10,7 @@ from table_sync.tsql.queries import query
 from table_sync.tsql.reading import Statement
 from table_sync.tsql.routines.assigning import as_record, assignment, counted
 from table_sync.tsql.routines.frame import Frame
+from table_sync.tsql.routines.layout import block
 from table_sync.tsql.routines.traits import WRITES, name_in, tables_written_by, trees_of, variables_in
 from table_sync.tsql.scope import Scope
 from table_sync.tsql.selects import typed_nulls
@@ -67,11 +68,8 @@ class Cursors:
         if not any(self.frame.flow.of_kind("try", "rollback")):
             return [f"CLOSE {cursor};"]
         # Undoing the block that opened it has closed it too.
-        return [
-            f"IF {cursor}::text IN (SELECT c.name FROM pg_cursors AS c) THEN",
-            f"    CLOSE {cursor};",
-            "END IF;",
-        ]
+        is_open = f"IF {cursor}::text IN (SELECT c.name FROM pg_cursors AS c) THEN"
+        return block(is_open, [f"CLOSE {cursor};"], "END IF;")
 
     def deallocate(self, statement: Statement) -> list[str]:
         before = [each for each, steps in self.frame.flow.next.items() if statement in steps]

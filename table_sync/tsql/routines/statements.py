@@ -71,9 +71,6 @@ class Statements:
         lines = frame.finish(statement, scope, self._lines(statement, scope, limit))
         return frame.shielded(statement, lines)
 
-    def callee(self, statement: Statement) -> Signature | None:
-        return callee_of(self.frame, statement)
-
     def _lines(self, statement: Statement, scope: Scope, limit: str | None) -> list[str]:
         frame = self.frame
         match statement.kind:

@@ -11,11 +11,12 @@ from table_sync.tsql import helpers, times
 from table_sync.tsql.conversions import assigned, convert
 from table_sync.tsql.declarations import Declared, TableDefinition, read_table
 from table_sync.tsql.routines import temporary
-from table_sync.tsql.routines.body import Body, by_hand
+from table_sync.tsql.routines.body import Body
 from table_sync.tsql.routines.calling import STATUS
 from table_sync.tsql.routines.changing import IDENTITY, can_stream
 from table_sync.tsql.routines.cursors import Cursors
 from table_sync.tsql.routines.frame import Frame, combined
+from table_sync.tsql.routines.layout import by_hand
 from table_sync.tsql.routines.results import Results, cursor_name, items_of, places_of
 from table_sync.tsql.routines.statements import Statements, callee_of
 from table_sync.tsql.routines.traits import gives_rows, mentions, trees_of

@@ -1,4 +1,7 @@
-"""AFTER triggers. They fire once for each statement, and Postgres allows transition tables only for one event each."""
+"""Triggers. They fire once for each statement, and Postgres allows transition tables only for one event each.
+
+Postgres's INSTEAD OF sees one row at a time. So that part only gathers the rows, and the statement's end does the rest.
+"""
 
 import zlib
 from collections.abc import Callable
@@ -9,28 +12,34 @@ from sqlglot import exp
 from table_sync.model.columns import TableName
 from table_sync.model.names import suffixed
 from table_sync.tsql import helpers
+from table_sync.tsql.declarations import TableDefinition
 from table_sync.tsql.reading import RoutineText
+from table_sync.tsql.routines import temporary
 from table_sync.tsql.routines.frame import Frame
+from table_sync.tsql.routines.layout import block, by_hand
 from table_sync.tsql.routines.traits import is_quiet, mentions, trees_of
 from table_sync.tsql.routines.translating import Function, function_of
 from table_sync.tsql.scope import Local
-from table_sync.tsql.spelling import name, string, table_name
+from table_sync.tsql.spelling import bracketed, name, string, table_name
 from table_sync.tsql.surroundings import Relation, Untranslatable
-from table_sync.tsql.typed import BIT, INT, Value
+from table_sync.tsql.typed import BIT, INT, Value, column_value
+from table_sync.tsql.writes import storing
 
 _TRANSITIONS = {
     "INSERT": {"inserted": "NEW"},
     "UPDATE": {"inserted": "NEW", "deleted": "OLD"},
     "DELETE": {"deleted": "OLD"},
 }
+_THE_ROW = "coalesce(NEW, OLD)"
+_UNCOUNTED = (
+    "It stands in for a write to a table, and Postgres would tell the application that no row was written."
+)
 
 
 def trigger_of(
     text: RoutineText, table: TableName, target: TableName, frame_for: Callable[[TableName], Frame]
 ) -> list[Function]:
     """One for each event, with the statements that put it on its table."""
-    if text.is_instead_of:
-        raise Untranslatable("Postgres has no INSTEAD OF trigger that sees all of a statement's rows.").at(1)
     if not text.events:
         raise Untranslatable("It fires on no INSERT, UPDATE or DELETE.")
     functions = []
@@ -42,9 +51,8 @@ def trigger_of(
 
 def _of_event(frame: Frame, table: TableName, event: str) -> Function:
     relation, target = frame.surroundings.relations.get(table), frame.signature.target
-    if relation is None or relation.design is None:
+    if relation is None or not (relation.design or frame.text.is_instead_of):
         raise Untranslatable("Its table is not one that rowferry created.")
-    _require_no_idle_cascade(frame, relation, event)
     on, transitions = table_name(relation.target), _TRANSITIONS[event]
     for own in ("inserted", "deleted"):
         frame.locals[own] = Local(
@@ -52,25 +60,57 @@ def _of_event(frame: Frame, table: TableName, event: str) -> Function:
         )
     # A setting's name allows few characters, and few of them.
     setting = f"rowferry.trigger_{zlib.crc32(table_name(target).encode()):08x}"
-    statements = _updated_columns(frame, relation, event, setting)
     frame.own_trigger = (table, setting)
-    start = frame.flow.start
-    if start and mentions(start, "@@rowcount"):
-        count = frame.provide("@@rowcount", "row_count", INT)
-        frame.opening.append(f"{count} := (SELECT count(*) FROM {next(iter(transitions))});")
+    is_own_write = f"IF current_setting({string(setting)}, true) = (pg_trigger_depth() - 1)::text THEN"
     frame.opening += [
         "-- As in SQL Server, it doesn't fire for its own writes.",
-        f"IF current_setting({string(setting)}, true) = (pg_trigger_depth() - 1)::text THEN",
-        "    RETURN NULL;",
-        "END IF;",
+        *block(is_own_write, [f"RETURN {_THE_ROW if frame.text.is_instead_of else 'NULL'};"], "END IF;"),
     ] * _may_write(frame, table)
+    if frame.text.is_instead_of:
+        firings = _gathering(frame, relation, event)
+    else:
+        _require_no_idle_cascade(frame, relation, event)
+        referencing = " ".join(f"{side} TABLE AS {own}" for own, side in transitions.items())
+        firings = {"": f"AFTER {event} ON {on}\nREFERENCING {referencing}\nFOR EACH STATEMENT"}
+    statements = _updated_columns(frame, relation, event, setting)
+    start = frame.flow.start
+    if start and mentions(start, "@@rowcount"):
+        count, rows = frame.provide("@@rowcount", "row_count", INT), frame.locals[next(iter(transitions))]
+        frame.opening.append(f"{count} := (SELECT count(*) FROM {rows.sql});")
     function = function_of(frame, as_cursors=False)
-    referencing = " ".join(f"{side} TABLE AS {own}" for own, side in transitions.items())
-    statements.append(
-        f"CREATE TRIGGER {name(target.table)} AFTER {event} ON {on}\nREFERENCING {referencing}\n"
-        f"FOR EACH STATEMENT EXECUTE FUNCTION {table_name(target)}();"
+    statements += (
+        f"CREATE TRIGGER {name(suffixed(target.table, suffix))} {when} EXECUTE FUNCTION {table_name(target)}();"
+        for suffix, when in firings.items()
     )
     return replace(function, sql="\n\n".join([function.sql, *statements]))
+
+
+def _gathering(frame: Frame, relation: Relation, event: str) -> dict[str, str]:
+    """Fills `inserted` and `deleted` in place of the write. Gives when it fires, by the suffix of each trigger."""
+    on, is_view = table_name(relation.target), relation.design is None
+    if not (is_view or frame.flow.always_fails(frame.flow.start)):
+        frame.problems.append(problem := Untranslatable(_UNCOUNTED).at(1))
+        frame.opening += by_hand(problem, "")
+    frame.has_cursors = any(frame.flow.of_kind("open"))
+    copied = [column for column in relation.columns if column.source.part is None]
+    sources = [replace(column.source, nullable=True, is_identity=False) for column in copied]
+    emptying, adding = [], []
+    for own, side in _TRANSITIONS[event].items():
+        emptying += temporary.create_with(frame, f"#{own}", sources, TableDefinition())
+        frame.locals[own] = rows = replace(frame.locals.pop(f"#{own}"), is_writable=False)
+        values = [column_value(f"{side}.{name(column.name)}", column) for column in copied]
+        adding.append(f"INSERT INTO {rows.sql}\nVALUES {bracketed(storing(rows.relation.columns)(values))};")
+    # What a row's trigger gives back is counted. On a table it would be written too.
+    counted = _THE_ROW if is_view else "NULL"
+    frame.opening += [
+        *block("IF TG_LEVEL = 'ROW' THEN", [*adding, f"RETURN {counted};"]),
+        *block("ELSIF TG_WHEN = 'BEFORE' THEN", [*emptying, "RETURN NULL;"], "END IF;"),
+    ]
+    return {
+        "_start": f"BEFORE {event} ON {on}\nFOR EACH STATEMENT",
+        "_row": f"{'INSTEAD OF' if is_view else 'BEFORE'} {event} ON {on}\nFOR EACH ROW",
+        "": f"AFTER {event} ON {on}\nFOR EACH STATEMENT",
+    }
 
 
 def _updated_columns(frame: Frame, relation: Relation, event: str, setting: str) -> list[str]:

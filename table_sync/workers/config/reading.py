@@ -12,10 +12,11 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from table_sync.model.errors import Refused
+from table_sync.model.text_files import read_at_most
 from table_sync.workers.config.mistakes import Mistakes, Place, nearest
 from table_sync.workers.config.shape import ColumnOptions, DatabaseOptions, Document, TableOptions
 
-_MOST_BYTES = 10 * 2**20
+_MOST_MEGABYTES = 10
 # Aliases can make a small file stand for a huge one.
 _MOST_VALUES = 1_000_000
 _DEEPEST = 12
@@ -57,15 +58,7 @@ class ConfigFile:
 
 def read_config(path: Path) -> ConfigFile:
     """Refuses with every mistake that it finds."""
-    try:
-        with path.open("rb") as file:
-            content = file.read(_MOST_BYTES + 1)
-    except OSError as error:
-        raise Refused(f"Can't read {path}: {error.strerror}.") from None
-    if len(content) > _MOST_BYTES:
-        raise Refused(
-            f"{path} is larger than {_MOST_BYTES // 2**20} MB, which is the most that rowferry reads."
-        )
+    content = read_at_most(path, _MOST_MEGABYTES)
     mistakes = Mistakes(str(path))
     values = _Values(mistakes).of(_parsed(content, mistakes), ())
     mistakes.refuse_any()

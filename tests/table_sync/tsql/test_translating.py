@@ -111,3 +111,58 @@ def test_a_granted_role_can_call_what_uses_a_helper(shop, target, rowferry):
         assert connection.execute("SELECT since('2024-01-01', NULL), count(*) FROM matching").fetchall() == [
             (0, 1)
         ]
+
+
+STANDING_IN = """
+CREATE TABLE People (Id int PRIMARY KEY, Name varchar(9) NOT NULL, IsGone bit NOT NULL DEFAULT 0)
+GO
+CREATE TABLE Batches (Id int IDENTITY PRIMARY KEY, Size int NOT NULL)
+GO
+INSERT People (Id, Name) VALUES (1, 'ann'), (2, 'bob')
+GO
+CREATE VIEW Present AS SELECT Id, Name FROM People WHERE IsGone = 0
+GO
+CREATE TRIGGER Arriving ON Present INSTEAD OF INSERT AS
+INSERT Batches (Size) SELECT COUNT(*) FROM inserted
+INSERT People (Id, Name) SELECT Id, UPPER(Name) FROM inserted
+GO
+CREATE TRIGGER Renaming ON Present INSTEAD OF UPDATE AS
+IF UPDATE(Name)
+    UPDATE p SET Name = LEFT(d.Name + i.Name, 9)
+    FROM People p JOIN inserted i ON i.Id = p.Id JOIN deleted d ON d.Id = p.Id
+GO
+CREATE TRIGGER Leaving ON Present INSTEAD OF DELETE AS
+UPDATE People SET IsGone = 1 WHERE Id IN (SELECT Id FROM deleted)
+GO
+CREATE TRIGGER Staying ON Batches INSTEAD OF DELETE AS DELETE Batches WHERE Id IN (SELECT Id FROM deleted) AND Size = 0
+"""
+
+
+def test_a_trigger_stands_in_for_a_whole_write_to_a_view(source, target, rowferry, tmp_path, monkeypatch):
+    source.run_script(STANDING_IN)
+    load_all(rowferry, source)
+    assert "no row was written" in add_constraints(rowferry)["trigger", "staying"]["reason"]
+    done(rowferry("translate", source.database, "--out", tmp_path))
+    draft = tmp_path / "dbo.Staying.sql"
+    draft.write_text(draft.read_text().replace("-- BY HAND", "-- Accepted"))
+    monkeypatch.setenv("ROWFERRY_ROUTINES", str(tmp_path))
+    cut_over(rowferry)
+
+    writes = [
+        "INSERT INTO present VALUES (3, 'cy'), (4, 'di')",
+        "INSERT INTO present SELECT * FROM present WHERE false",
+        "UPDATE present SET name = '!' WHERE id < 3",
+        "UPDATE present SET id = id",
+        "DELETE FROM present WHERE id IN (2, 3)",
+    ]
+    with target.connect() as connection:
+        assert [connection.execute(each).rowcount for each in writes] == [2, 0, 2, 4, 2]
+    assert target.rows("SELECT * FROM people ORDER BY id") == [
+        (1, "ann!", False),
+        (2, "bob!", True),
+        (3, "CY", True),
+        (4, "DI", False),
+    ]
+    assert target.rows("SELECT size FROM batches ORDER BY id") == [(2,), (0,)]
+    target.execute("DELETE FROM batches")
+    assert target.rows("SELECT size FROM batches") == [(2,)]

@@ -219,6 +219,25 @@ WHEN NOT MATCHED THEN INSERT (Code, Name) VALUES (Code, Name);
 SELECT Name, @@ROWCOUNT FROM Ports WHERE Hub IS NULL ORDER BY Name
 -- by the docs: [[["Kil", 3], ["New", 3]]]
 
+-- case: MERGE also sees the rows that its source lacks
+DECLARE @n int
+MERGE Ports AS p USING (VALUES ('KIEL ', 'Kil'), ('new', 'New'), ('eze', NULL)) AS s (Code, Name) ON p.Code = s.Code
+WHEN MATCHED AND s.Name IS NOT NULL THEN UPDATE SET Name = s.Name
+WHEN NOT MATCHED BY TARGET THEN INSERT (Code, Name) VALUES (Code, Name)
+WHEN NOT MATCHED BY SOURCE AND Country = 'no' THEN DELETE
+WHEN NOT MATCHED BY SOURCE THEN UPDATE SET Name = Code + '?';
+SET @n = @@ROWCOUNT
+SELECT Name, @n FROM Ports ORDER BY Code
+-- by the docs: [[["aero?", 5], ["Èze", 5], ["Kil", 5], ["New", 5]]]
+
+-- case: an INSTEAD OF trigger on a table that refuses every write
+CREATE TRIGGER Kept ON Trips INSTEAD OF DELETE AS
+DECLARE @n int = (SELECT COUNT(*) FROM deleted)
+RAISERROR('%d trips stay', 16, 1, @n)
+GO
+DELETE Trips WHERE Port = 'oslo'
+-- answer: "error: 2 trips stay"
+
 -- case: a trigger fires once for each statement, also for no rows
 CREATE TRIGGER Counted ON Trips AFTER INSERT, UPDATE, DELETE AS
 INSERT Events (Amount) SELECT 10 * (SELECT COUNT(*) FROM inserted) + (SELECT COUNT(*) FROM deleted)
@@ -511,3 +530,7 @@ DECLARE @a int, @A int
 -- case: a TRY_CAST that a number may not fit
 SELECT TRY_CAST(CAST(Seats AS decimal(9, 0)) AS decimal(9, 8)) FROM Trips
 -- refused: Line 1: rowferry translates TRY_CAST and TRY_CONVERT only of text
+
+-- case: a FULL JOIN without an equality
+SELECT COUNT(*) FROM Trips t FULL JOIN Events e ON e.Amount > t.Seats
+-- refused: Line 1: Postgres keeps the unmatched rows of both sides only
