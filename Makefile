@@ -15,7 +15,7 @@ ON_18 := tests/table_sync/way_back/test_writing_back.py \
 	tests/table_sync/tsql tests/table_sync/prove/test_recorded.py
 TEST_ON_18 := sh scripts/with-postgres-18.sh $(PYTEST) $(ON_18)
 
-.PHONY: help demo test lint install bench bench-release bench-clients lock format test-unit test-databases test-processes test-18 run-packages test-packages
+.PHONY: help demo test lint install bench bench-release bench-clients reference lock format test-unit test-databases test-processes test-18 run-packages test-packages
 
 help: ## Show this list
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
@@ -70,6 +70,9 @@ bench-clients: test-packages install .tools/postgres-18 .tools/node-postgres ## 
 	$(UV) pip install --quiet --python $(BIN)/python --group clients
 	$(BIN)/python -m benchmarks.clients
 	sh scripts/with-postgres-18.sh $(BIN)/python -m benchmarks.clients --tools $(TOOLS_18)
+
+reference: install ## Write the manual's tables of commands, settings and API calls from the code
+	$(BIN)/python -m scripts.reference
 
 lock: $(UV) ## Rewrite requirements.lock after a change to the dependencies
 	$(UV) pip compile --quiet pyproject.toml --all-extras --group dev --universal --python-version 3.11 \

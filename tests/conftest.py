@@ -146,6 +146,22 @@ def source(request):
 
 
 @pytest.fixture
+def source_beyond_babelfish(stand_in_source):
+    """For what Babelfish lacks: a new database on Microsoft's server if that is the full one, and else the stand-in."""
+    from tests.databases import Source, unique_name
+    from tests.samples import is_babelfish
+
+    with closing(Source(FULL_SERVER_URL, "master") if FULL_SERVER_URL else stand_in_source) as master:
+        if master.is_stand_in or is_babelfish(master):
+            yield stand_in_source
+            return
+        master.execute(f"CREATE DATABASE {(name := unique_name('source'))}")
+        with closing(Source(FULL_SERVER_URL, name)) as database:
+            yield database
+        master.execute(f"ALTER DATABASE {name} SET SINGLE_USER WITH ROLLBACK IMMEDIATE; DROP DATABASE {name}")
+
+
+@pytest.fixture
 def databases(source, target):
     from table_sync.planning.databases import Databases
 

@@ -7,6 +7,7 @@ from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
 import psycopg
 import pyodbc
+import pytest
 
 from demo_stack.local import LOOPBACK
 
@@ -58,9 +59,14 @@ class Source:
     def __init__(self, server_url, database, stand_in=None):
         self.database = database
         self.url = urlsplit(server_url)._replace(path=f"/{quote(database)}").geturl()
-        self.stand_in = stand_in
+        self._stand_in = stand_in
         self.is_stand_in = stand_in is not None
         self._connection = None
+
+    @property
+    def stand_in(self):
+        """On another server, a test ends where it first needs a fault or the log of statements."""
+        return self._stand_in or pytest.skip("Only the stand-in can do that.")
 
     def url_with(self, *, login=None, password=None, port=None):
         """The same database, as another login or through a relay."""

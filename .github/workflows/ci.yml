@@ -28,7 +28,8 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        version: [2017, 2019, 2022, 2025]
+        # 2017's image crashes at its start on the kernels of GitHub's current runners.
+        version: [2019, 2022, 2025]
     services:
       sqlserver:
         image: mcr.microsoft.com/mssql/server:${{ matrix.version }}-latest

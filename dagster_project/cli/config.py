@@ -32,7 +32,7 @@ def export(
 
 
 def apply(
-    file: Annotated[Path, typer.Argument(metavar="FILE")] = Path("rowferry.yaml"),
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The set-up.")] = Path("rowferry.yaml"),
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show the difference, and change nothing.")
     ] = False,

@@ -47,10 +47,6 @@ def list_workers(as_json: JsonFlag = False) -> None:
         warn(read_only)
 
 
-def mode_of(worker: "Worker") -> str:
-    return worker.mode if worker.copying.follows_changes else "inserts only"
-
-
 def _row(worker: "Worker", is_running: bool, is_read_only: bool) -> list[object]:
     is_stopped = is_read_only and not worker.sealed_at
     age = f" (as of {worker.counts_as_of.astimezone():%m-%d %H:%M})" if worker.counts_as_of else ""
@@ -60,7 +56,7 @@ def _row(worker: "Worker", is_running: bool, is_read_only: bool) -> list[object]
         worker.id,
         worker.source_name,
         worker.target_name,
-        mode_of(worker),
+        worker.mode,
         _schedule(worker),
         "stopped" if is_stopped else _last_pass(worker, is_running),
         _changes(worker),

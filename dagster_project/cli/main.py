@@ -39,7 +39,7 @@ from dagster_project.settings import ENV_FILE_VARIABLE
 from dagster_project.wording import explained
 from table_sync.model import Refused, RowferryError
 
-_COMMANDS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
+COMMANDS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
     "Start here": {
         "move": whole_move.move,
         "status": status.status,
@@ -84,7 +84,7 @@ _COMMANDS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
 
 class _ByJob(TyperGroup):
     def format_commands(self, ctx: Any, formatter: Any) -> None:
-        for job, names in _COMMANDS.items():
+        for job, names in COMMANDS.items():
             with formatter.section(job):
                 formatter.write_dl([(name, self.commands[name].help or "") for name in names])
 
@@ -97,7 +97,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for name, command in (each for group in _COMMANDS.values() for each in group.items()):
+for name, command in (each for group in COMMANDS.values() for each in group.items()):
     if isinstance(command, typer.Typer):
         app.add_typer(command, name=name)
     else:

@@ -13,7 +13,6 @@ from dagster_project.cli.arguments import (
     migrated_databases,
     named_worker,
 )
-from dagster_project.cli.listing import mode_of
 from dagster_project.cli.output import JsonFlag, print_json, say, warn
 from dagster_project.cli.worker_options import AdoptFlag, CreateFlag, with_worker_options
 from dagster_project.wording import worded
@@ -97,7 +96,7 @@ def remove(name: WorkerName, as_json: JsonFlag = False) -> None:
 
 
 def import_workers(
-    table: Annotated[str, typer.Option("--from", metavar="SCHEMA.TABLE")] = "public.db_migration_workers",
+    table: Annotated[str, typer.Option("--from", metavar="SCHEMA.TABLE", help="The other program's table.")] = "public.db_migration_workers",
     server: Annotated[
         str, typer.Option("--source", metavar="NAME", help="The further SQL Server that they read.")
     ] = "",
@@ -124,7 +123,7 @@ def import_workers(
 
 def describe(worker: "Worker") -> str:
     route = f"{worker.source_name} → {worker.target_name}"
-    return f"worker {worker.id}: {route}, {mode_of(worker)}, every {worker.interval_seconds} s"
+    return f"worker {worker.id}: {route}, {worker.mode}, every {worker.interval_seconds} s"
 
 
 def _with_table(changes: "WorkerChanges", written: str, servers: list[str]) -> "WorkerChanges":

@@ -73,7 +73,7 @@ class Declared:
         InForm(
             "Mode",
             "A mirror also updates and deletes; a snapshot is keyless.",
-            {"append": "Inserts only", "mirror": "Mirror", "snapshot": "Snapshot"},
+            {"append": "Append", "mirror": "Mirror", "snapshot": "Snapshot"},
         ),
     ] = "append"
     # Blank for a snapshot.
@@ -92,7 +92,7 @@ class Declared:
         _per_table("Copy only the rows that match this T-SQL predicate.", "where", "PREDICATE"),
         InForm(
             "Only rows where",
-            "One T-SQL condition on the table's own columns. With inserts only, an earlier one's rows stay.",
+            "One T-SQL condition on the table's own columns. In append mode, an earlier one's rows stay.",
         ),
     ] = None
     skip_columns: Annotated[

@@ -16,7 +16,7 @@ _OLD_TLS = re.compile(
 )
 _TLS_REMEDIES = (
     "Install the server's update for TLS 1.2, and give it a certificate signed with SHA-256. Or let this machine "
-    "accept old TLS, as docs/sql-server.md shows. Encrypt=no doesn't help: the login is always encrypted."
+    "accept old TLS, as docs/reference/sql-server.md shows. Encrypt=no doesn't help: the login is always encrypted."
 )
 
 

@@ -1,5 +1,6 @@
 """Values as T-SQL. The same text goes to the server and into a script. Pure."""
 
+import itertools
 import re
 from collections.abc import Sequence
 from datetime import datetime, time, timedelta
@@ -14,18 +15,19 @@ from table_sync.way_back.tables import Table, Values
 # sqlcmd also replaces $(name), even in a string.
 UNSAFE = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\ufeff]|\$(?=\()")
 # The server refuses a long chain of operators as nested too deeply.
-_MOST_UNSAFE = 100
+_MOST_JOINED = 100
+_CONTROL_PICTURES, _PRIVATE_USE = 0x2400, 0xE000
 _SPATIAL = re.compile(r"(?:SRID=(\d+);)?(.*)", re.DOTALL)
 _USUAL_SRIDS = {"geography": 4326, "geometry": 0}
 _LONG_TYPES = {"text": "nvarchar(max)", "ntext": "nvarchar(max)", "image": "varbinary(max)"}
 
 
 def text_literal(text: str) -> str:
-    """On one line, and without a collation of its own. Each character that isn't safe is given by its number."""
+    """On one line. Each character that isn't safe is given by its number."""
     unsafe = UNSAFE.findall(text)
-    if len(unsafe) > _MOST_UNSAFE:
-        return f"CAST(0x{text.encode('utf-16-le').hex()} AS nvarchar(max))"
-    first, *others = ("N'" + each.replace("'", "''") + "'" for each in UNSAFE.split(text))
+    if len(unsafe) > _MOST_JOINED:
+        return _with_stand_ins(text, unsafe)
+    first, *others = map(_quoted, UNSAFE.split(text))
     rest = "".join(f" + NCHAR({ord(each)}) + {piece}" for each, piece in zip(unsafe, others, strict=True))
     return f"(CAST({first} AS nvarchar(max)){rest})" if unsafe else first
 
@@ -89,6 +91,24 @@ def key_part(value: Any, column: SourceColumn) -> str:
 
 def values_list(rows: Sequence[Sequence[str]]) -> str:
     return "VALUES\n" + ",\n".join(f"    ({', '.join(row)})" for row in rows)
+
+
+def _quoted(text: str) -> str:
+    return "N'" + text.replace("'", "''") + "'"
+
+
+def _with_stand_ins(text: str, unsafe: Sequence[str]) -> str:
+    """The server puts the characters back. This needs a COLLATE, which a key's comparison may not repeat."""
+    swaps = {}
+    for character in dict.fromkeys(unsafe):
+        pictures = [_CONTROL_PICTURES + ord(character)] if character < " " else []
+        spare = map(chr, itertools.chain(pictures, itertools.count(_PRIVATE_USE)))
+        swaps[character] = next(each for each in spare if each not in text)
+        text = text.replace(character, swaps[character])
+    written = f"CAST({_quoted(text)} AS nvarchar(max)) COLLATE Latin1_General_BIN2"
+    for character, stand_in in swaps.items():
+        written = f"REPLACE({written}, N'{stand_in}', NCHAR({ord(character)}))"
+    return written
 
 
 def _text(text: str, column: SourceColumn) -> str:

@@ -10,13 +10,13 @@ OLDEST = "SELECT CHANGE_TRACKING_MIN_VALID_VERSION(OBJECT_ID('Orders'))"
 
 
 @pytest.fixture
-def source(stand_in_source):
-    stand_in_source.execute("ALTER DATABASE CURRENT SET CHANGE_TRACKING = ON")
-    stand_in_source.execute(
+def source(source_beyond_babelfish):
+    source_beyond_babelfish.execute("ALTER DATABASE CURRENT SET CHANGE_TRACKING = ON")
+    source_beyond_babelfish.execute(
         "CREATE TABLE Orders (Id int PRIMARY KEY, N int); ALTER TABLE Orders ENABLE CHANGE_TRACKING"
     )
-    stand_in_source.execute("INSERT Orders VALUES (1, 0), (2, 0), (3, 0)")
-    return stand_in_source
+    source_beyond_babelfish.execute("INSERT Orders VALUES (1, 0), (2, 0), (3, 0)")
+    return source_beyond_babelfish
 
 
 def changes(source, since):

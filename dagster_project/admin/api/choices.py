@@ -28,12 +28,14 @@ def choice_routes(backend: Backend) -> APIRouter:
 
     @router.get("/source/databases")
     async def databases_of_source(source_server: Server = "") -> SourceDatabases:
+        """The databases that the login can see."""
         server = server_name(source_server)
         names = await backend.ask(lambda: source_databases(databases, server))
         return SourceDatabases(names=names, default=databases.database_of(server))
 
     @router.get("/source/tables")
     async def tables_of_source(source_database: Name, source_server: Server = "") -> list[TableName]:
+        """A database's tables and views."""
         return await backend.ask(
             lambda: source_tables(databases, source_database, server_name(source_server))
         )
@@ -42,6 +44,7 @@ def choice_routes(backend: Backend) -> APIRouter:
     async def columns_of_source(
         source_database: Name, source_table: Name, source_schema: Name = "dbo", source_server: Server = ""
     ) -> list[ColumnChoice]:
+        """A table's columns."""
         return await backend.ask(
             lambda: source_columns(
                 databases, source_database, source_schema, source_table, server_name(source_server)
@@ -50,6 +53,7 @@ def choice_routes(backend: Backend) -> APIRouter:
 
     @router.get("/target/tables")
     def tables_of_target() -> list[TableName]:
+        """The tables that a worker may write to."""
         return target_tables(databases)
 
     return router

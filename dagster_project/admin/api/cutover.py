@@ -54,6 +54,7 @@ def cutover_routes(backend: Backend) -> APIRouter:
 
     @router.post("/cutover", status_code=202)
     def start_cutover(request: CutoverRequest, admin: Annotated[str, backend.admin]) -> Operation:
+        """As `rowferry cutover`. `whole` stands for `--all`."""
         def work(operation: Operation) -> tuple[object, Outcome]:
             if request.finish:
                 return finish_cutover(databases, request.ids), Outcome(text="finished", is_good=True)
@@ -73,7 +74,7 @@ def cutover_routes(backend: Backend) -> APIRouter:
 
     @router.post("/write-back", status_code=202)
     def start_write_back(request: WriteBackRequest, admin: Annotated[str, backend.admin]) -> Operation:
-        """Of these workers' whole databases."""
+        """As `rowferry write-back`, for these workers' whole databases."""
 
         def work(operation: Operation) -> tuple[object, Outcome]:
             names = map(str, places_of(backend.workers(request.ids)))

@@ -52,10 +52,12 @@ def database_routes(backend: Backend) -> APIRouter:
 
     @router.get("/cutovers/{id}")
     def cutover(id: int) -> Cutover:
+        """The report of one, as JSON."""
         return read_cutover(backend.target, id)
 
     @router.get("/cutovers/{id}/report.html", response_class=Response)
     def report(id: int) -> Response:
+        """The report of one, as a page."""
         return download(report_html(read_cutover(backend.target, id)), f"cutover-{id}.html")
 
     return router

@@ -27,6 +27,7 @@ def notification_routes(backend: Backend) -> APIRouter:
 
     @router.post("/read", status_code=204)
     def read(request: ReadRequest, admin: Annotated[str, backend.admin]) -> None:
+        """Marks these as read, or all."""
         mark_read(backend.target, admin, request.ids)
 
     return router

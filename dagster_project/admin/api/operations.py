@@ -17,12 +17,12 @@ def operation_routes(backend: Backend) -> APIRouter:
 
     @router.get("/{id}")
     def one(id: str) -> Operation:
-        """Ask until `status` is no longer `running`."""
+        """An operation with its result. Ask until `status` is no longer `running`."""
         return operations.get(id)
 
     @router.post("/{id}/cancel", status_code=202)
     def cancel(id: str) -> Operation:
-        """The work stops when it next reports progress. If it ends before that, its result stands."""
+        """Stops the work when it next reports progress. If it ends before that, its result stands."""
         operation = operations.get(id)
         operation.is_cancelling = operation.status == "running"
         return operation

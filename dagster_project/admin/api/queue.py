@@ -54,6 +54,7 @@ def queue_routes(settings: Settings, sensors: Sensors | None) -> APIRouter:
 
     @router.get("")
     def overview() -> QueueOverview:
+        """The counts and the queue workers."""
         with open_queue(settings) as queue:
             stats, found = queue.database.get_stats(), queue.list_workers(_MOST_WORKERS)
         recovers = settings.recovery and not (sensors and "recovery" in switched_off(sensors.troubles()))
@@ -64,6 +65,7 @@ def queue_routes(settings: Settings, sensors: Sensors | None) -> APIRouter:
 
     @router.get("/types")
     def types() -> list[TaskChoice]:
+        """The task types, with their parameters."""
         return [_choice(kind) for kind in Catalog().types.values()]
 
     @router.get("/tasks")
@@ -76,6 +78,7 @@ def queue_routes(settings: Settings, sensors: Sensors | None) -> APIRouter:
 
     @router.post("/tasks", status_code=201)
     def add(new: NewTaskRequest) -> TaskDetail:
+        """Adds a task. One that is sent twice with the same `request_id` is added once."""
         with open_queue(settings) as queue:
             added = add_task(
                 queue,
@@ -95,12 +98,14 @@ def queue_routes(settings: Settings, sensors: Sensors | None) -> APIRouter:
 
     @router.post("/tasks/{id}/cancel")
     def cancel(id: int) -> TaskDetail:
+        """Cancels a task that has not finished."""
         with open_queue(settings) as queue:
             queue.cancel(id)
             return queue.get_task(id)
 
     @router.post("/tasks/{id}/retry")
     def retry(id: int) -> TaskDetail:
+        """Queues a failed or cancelled task again."""
         with open_queue(settings) as queue:
             queue.retry(id)
             return queue.get_task(id)

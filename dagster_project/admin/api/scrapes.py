@@ -35,7 +35,7 @@ def scrape_routes(settings: Settings) -> APIRouter:
     def videos(
         id: int, offset: Annotated[int, Query(ge=0)] = 0, limit: Annotated[int, Query(ge=0, le=5000)] = 50
     ) -> Videos | None:
-        """Null for any task but a completed scrape."""
+        """What a scrape found. Null for any other task, and until it is completed."""
         with open_queue(settings) as queue:
             found = videos_of(queue.get_task(id))
             if found is None:
@@ -44,6 +44,7 @@ def scrape_routes(settings: Settings) -> APIRouter:
 
     @router.get("/{id}/videos.csv", response_class=Response)
     def videos_csv(id: int) -> Response:
+        """All that a scrape found, as CSV."""
         with open_queue(settings) as queue:
             found = videos_of(queue.get_task(id))
         if found is None:

@@ -43,14 +43,14 @@ def test_a_worker_is_created_with_catch_up_then_edited_and_deleted(console, shop
     editor.get_by_label("Interval (sec)").fill("120")
     button(editor, "Create worker").click()
 
-    expect(page.locator("#run")).to_contain_text("Up to date, inserts only. Copied 3 rows in 1 pass.")
+    expect(page.locator("#run")).to_contain_text("Inserts up to date. Copied 3 rows in 1 pass.")
     expect(page.locator("#run")).to_contain_text(f"max key {BEYOND_FLOATS}")
     button(page.locator("#run"), "Close").click()
     assert shop.copied() == [1, 2, BEYOND_FLOATS]
     row = row_of(page, 1)
     expect(row).to_contain_text(re.compile(r"finish: \d{4}-\d\d-\d\d \d\d:\d\d:\d\d\s*duration: \d+s"))
     expect(row).to_contain_text("as of last run: src: 3, tgt: 3, +3 rows")
-    expect(row).to_contain_text("inserts only")
+    expect(row).to_contain_text("append")
     figures = f"inserted=3 src=3 tgt=3 src_max={BEYOND_FLOATS} tgt_max={BEYOND_FLOATS}"
     expect(page.locator("#log-lines > div").first).to_contain_text(f"dbo.Orders → public.orders {figures}")
 

@@ -33,7 +33,7 @@ def test_run_once_shows_the_preview_asks_waits_for_a_running_pass_and_leaves_its
     with leased(databases.target, worker_id, None):
         button(run, "Run now").click()
         expect(run).to_contain_text("A pass is already running.")
-    expect(run).to_contain_text("Up to date, inserts only. Copied 2 rows in 1 pass.")
+    expect(run).to_contain_text("Inserts up to date. Copied 2 rows in 1 pass.")
     expect(row_of(page, worker_id)).to_contain_text("as of last run: src: 5, tgt: 5, +2 rows")
     expect(row_of(page, worker_id)).to_contain_text("now src: 5, tgt: 5")
 
@@ -58,7 +58,7 @@ def test_a_catch_up_that_the_schedule_began_shows_its_count_and_ends_with_its_ro
     finally:
         may_end.set()
         scheduled.join()
-    expect(run).to_contain_text("Up to date, inserts only. Copied 40 rows in 2 passes.")
+    expect(run).to_contain_text("Inserts up to date. Copied 40 rows in 2 passes.")
 
 
 def test_erased_rows_are_not_called_up_to_date(console, shop):

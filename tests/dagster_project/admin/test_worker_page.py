@@ -87,7 +87,7 @@ def test_the_delta_line_has_three_forms_and_is_renewed_each_minute(console, shop
     shop.insert([4, 5], "Behind")
     shop.source.execute("DELETE FROM Ahead WHERE Id = 2")
     page = console()
-    expect(row_of(page, level)).to_contain_text("now src: 3, tgt: 3Δ: 0 (up to date, inserts only)")
+    expect(row_of(page, level)).to_contain_text("now src: 3, tgt: 3Δ: 0 (inserts up to date)")
     expect(row_of(page, behind)).to_contain_text("now src: 5, tgt: 3Δ: 2 rows behind")
     expect(row_of(page, ahead)).to_contain_text("now src: 2, tgt: 3Δ: -1 (target ahead)")
     page.get_by_role("button", name="Lagging").click()
@@ -108,7 +108,7 @@ def test_now_is_never_older_than_the_last_run(console, shop):
     page.route("**/live-stats*", lambda route: None)
     shop.run(worker_id)
     poll_until(page, row_of(page, worker_id), "as of last run")
-    expect(row_of(page, worker_id)).to_contain_text("now src: 3, tgt: 3Δ: 0 (up to date, inserts only)")
+    expect(row_of(page, worker_id)).to_contain_text("now src: 3, tgt: 3Δ: 0 (inserts up to date)")
 
 
 def test_when_live_figures_fail_the_snapshots_stay_and_only_the_browsers_console_hears(console, page, shop):

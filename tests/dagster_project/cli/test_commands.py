@@ -43,7 +43,7 @@ def test_a_worker_is_added_run_changed_and_removed(orders, source, target, rowfe
     assert rowferry("sync", "--all", "--json").json == []
     [result] = rowferry("sync", "dbo.[Order Details]", added["id"], "--json").json
     assert (result["status"], result["rows_inserted"], result["new_target_max_pk"]) == ("ok", 3, 5)
-    assert "inserts only" in rowferry("list").out
+    assert "append" in rowferry("list").out
 
     assert rowferry("resume", added["id"]).code == 0
     assert rowferry("edit", added["id"], "--every", "90", "--mode", "MIRROR").code == 0

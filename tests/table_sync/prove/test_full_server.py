@@ -2,6 +2,7 @@
 
 import pytest
 
+from table_sync.prove import user_sql
 from tests.table_sync.prove.ferry import contents
 from tests.table_sync.schema.carrying import add_constraints, load_all
 
@@ -92,3 +93,24 @@ def test_right_versions_are_proved_and_a_slip_in_each_is_found(
         assert contents(source, target) == before
     finally:
         source.execute("DROP FUNCTION Cheapest; DROP FUNCTION Counted")
+
+
+QUERY_STORE = """
+CREATE TABLE query_store_query_text (query_text_id bigint, query_sql_text nvarchar(max));
+CREATE TABLE query_store_query (query_id bigint, query_text_id bigint, object_id bigint, is_internal_query bit);
+CREATE TABLE query_store_plan (plan_id bigint, query_id bigint);
+CREATE TABLE query_store_runtime_stats (plan_id bigint, count_executions bigint);
+INSERT query_store_query_text VALUES (1, 'SELECT 1'), (2, 'SELECT 2'), (3, 'SELECT 3'), (4, 'SELECT 4');
+INSERT query_store_query VALUES (1, 1, 0, 0), (2, 2, 0, 0), (3, 3, 77, 0), (4, 4, 0, 1);
+INSERT query_store_plan VALUES (1, 1), (2, 2), (3, 2), (4, 3), (5, 4);
+INSERT query_store_runtime_stats VALUES (1, 5), (2, 2), (2, 2), (3, 2), (4, 99), (5, 99)"""
+
+
+def test_the_query_stores_reads_are_ranked_over_all_their_plans(source, databases, monkeypatch):
+    """On tables with the columns of its views, which Babelfish lacks."""
+    if source.is_stand_in:
+        pytest.skip("Only a full T-SQL server is evidence.")
+    source.execute(QUERY_STORE)
+    monkeypatch.setattr(user_sql, "_FREQUENT", user_sql._FREQUENT.replace("sys.", "dbo."))
+    queries = user_sql.frequent_queries(databases.source_of("").session(source.database), 5)
+    assert [each.text for each in queries] == ["SELECT 2", "SELECT 1"]

@@ -1,4 +1,4 @@
-"""What Microsoft's server has and Babelfish lacks, on the stand-in."""
+"""What Microsoft's server has and Babelfish lacks. Without that server, on the stand-in."""
 
 import pytest
 
@@ -7,8 +7,8 @@ from tests.table_sync.moving import done
 
 
 @pytest.fixture
-def source(stand_in_source):
-    return stand_in_source
+def source(source_beyond_babelfish):
+    return source_beyond_babelfish
 
 
 SCRIPT = """
@@ -49,19 +49,20 @@ def test_keys_periods_and_sequences_are_as_they_were_also_after_a_lost_connectio
     assert "SET READ_WRITE" in done(rowferry("write-back", "--dry-run")).err
     source.execute(rowferry("write-back").err.partition("run: ")[2])
 
-    source.stand_in.disconnect("ADD PERIOD")
-    assert rowferry("write-back").code == 1
-    assert (source.rows(catalogue), source.rows("SELECT Amount FROM Prices")) == (before, [(5,)])
+    if source.is_stand_in:
+        source.stand_in.disconnect("ADD PERIOD")
+        assert rowferry("write-back").code == 1
+        assert (source.rows(catalogue), source.rows("SELECT Amount FROM Prices")) == (before, [(5,)])
     done(rowferry("write-back"))
 
     assert source.rows(catalogue) == before
-    assert any("NOCHECK CONSTRAINT [ToSeat]" in each for each in source.stand_in.statements())
     for query in SEEN:
         assert sorted(source.rows(f"SELECT {query}")) == sorted(
             target.rows(f"SELECT {query.replace('OldP', 'old_p')}")
         )
     assert source.value("SELECT COUNT(*) FROM OldPrices") == 2
     assert source.value("SELECT NEXT VALUE FOR Numbers") == 103
+    assert any("NOCHECK CONSTRAINT [ToSeat]" in each for each in source.stand_in.statements())
 
 
 def test_doctor_and_the_rehearsal_tell_whether_the_login_will_do(source, target, rowferry, monkeypatch):

@@ -302,3 +302,40 @@ def test_a_finished_database_needs_nothing_of_rowferrys(move, source, target, ro
     assert target.rows(own) == before
     target.execute("INSERT INTO t DEFAULT VALUES")
     assert target.rows("UPDATE t SET name = 'c' WHERE name = 'aB' RETURNING twice - 2 * id") == [(0,), (0,)]
+
+
+NOTES = """
+CREATE TABLE Notes (Code nvarchar(9) PRIMARY KEY, Body xml, Edits int NOT NULL);
+CREATE TABLE Audit (Id int IDENTITY PRIMARY KEY, Code nvarchar(9));
+INSERT Notes VALUES (N'a' + NCHAR(10) + N'b', '<a/>', 0), (N'c' + NCHAR(13), '<c/>', 0)
+GO
+CREATE TRIGGER Audits ON Notes AFTER UPDATE AS INSERT Audit (Code) SELECT Code FROM inserted
+"""
+
+
+def test_a_further_server_gets_what_postgress_triggers_did_once_under_its_own_login(
+    source, target, rowferry, monkeypatch
+):
+    source.run_script(NOTES)
+    monkeypatch.setenv("ROWFERRY_SOURCE_URL_ERP", source.url)
+    done(rowferry("move", f"erp:{source.database}", "--cutover"))
+    target.execute("""
+        CREATE FUNCTION counts() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.edits = OLD.edits + 1; RETURN NEW; END';
+        CREATE TRIGGER zz_counts BEFORE UPDATE ON notes FOR EACH ROW EXECUTE FUNCTION counts();
+        UPDATE notes SET body = '<b>é</b>' WHERE code = E'a\\nb'; DELETE FROM notes WHERE code = E'c\\r'""")
+
+    assert "ROWFERRY_WAY_BACK_URL_ERP is not set" in rowferry("write-back").err
+    monkeypatch.setenv("ROWFERRY_WAY_BACK_URL_ERP", source.url)
+    assert write_back(rowferry) == {"Notes": (0, 1, 1), "Audit": (1, 0, 0)}
+
+    assert source.rows("SELECT Code, CAST(Body AS nvarchar(99)), Edits FROM Notes") == [
+        ("a\nb", "<b>é</b>", 1)
+    ]
+    assert source.rows("SELECT Id, Code FROM Audit") == [(target.value("SELECT id FROM audit"), "a\nb")]
+
+
+def test_text_of_very_many_lines_goes_back_whole(move, source, target, rowferry):
+    move("CREATE TABLE T (Id int PRIMARY KEY, Body nvarchar(max))")
+    target.execute("INSERT INTO t VALUES (1, %s)", [body := "GO 🚣\r\n" * 5000])
+    assert write_back(rowferry) == {"T": (1, 0, 0)}
+    assert source.value("SELECT Body FROM T") == body

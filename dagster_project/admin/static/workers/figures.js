@@ -6,13 +6,13 @@ import { store } from "../shared/store.js";
 
 const LATE_GRACE_SECONDS = 120;
 const MODES = {
-  append: ["inserts only", "Rows changed or deleted in the source stay as they are."],
+  append: ["append", "Rows changed or deleted in the source stay as they are."],
   mirror: ["mirror", "Inserts, updates and deletes all follow."],
   snapshot: ["snapshot", "The whole table follows, duplicates included. It needs no key."],
 };
 
 /** Append mode says nothing of updates and deletes. */
-export const upToDate = ({ mode }, words) => (mode === "append" ? `${words}, inserts only` : words);
+export const upToDate = ({ mode }) => (mode === "append" ? "inserts up to date" : "up to date");
 
 /** As in "5 to copy, 40 to update". Empty where there are only rows to copy. */
 export function owed({ rows_to_copy: copy, rows_to_update: update, rows_to_delete: remove }) {
@@ -35,7 +35,7 @@ export function deltaLine(worker, figures) {
     return h("div.delta.plain", { title }, "Δ: ", counted(figures.rows_kept_out, "row"), " kept out");
   }
   if (figures.up_to_date && worker.last_run_status === "ok")
-    return h("div.delta.good", `Δ: 0 (${upToDate(worker, "up to date")})`);
+    return h("div.delta.good", `Δ: 0 (${upToDate(worker)})`);
   const title = "Rows may have changed since they were last checked.";
   return h("div.delta.plain", { title }, "Δ: 0 (equal counts)");
 }

@@ -147,7 +147,7 @@ function summary(run) {
 function finish(run, result) {
   const { figures } = run;
   if (result.up_to_date && figures?.rows_behind === 0)
-    return end(run, `${upToDate(store.workers.get(run.id), "Up to date")}.`, 1);
+    return end(run, `${upToDate(store.workers.get(run.id)).replace(/^./, (first) => first.toUpperCase())}.`, 1);
   end(run, "The pass has finished.", 1, [
     figures?.rows_kept_out > 0 && [
       " Rows that were erased from the target, or left out, stay out: ",

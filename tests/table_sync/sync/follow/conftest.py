@@ -1,3 +1,3 @@
-from tests.table_sync.sync.follow.mirrors import mirrors, stand_in_mirrors
+from tests.table_sync.sync.follow.mirrors import mirrors, mirrors_beyond_babelfish
 
-__all__ = ["mirrors", "stand_in_mirrors"]
+__all__ = ["mirrors", "mirrors_beyond_babelfish"]

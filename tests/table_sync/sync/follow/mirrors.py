@@ -120,6 +120,6 @@ def mirrors(source, target, databases, monkeypatch):
 
 
 @pytest.fixture
-def stand_in_mirrors(stand_in_source, target, monkeypatch):
-    with closing(Databases(stand_in_source.url, target.url)) as databases:
-        yield Mirrors(stand_in_source, target, databases, monkeypatch)
+def mirrors_beyond_babelfish(source_beyond_babelfish, target, monkeypatch):
+    with closing(Databases(source_beyond_babelfish.url, target.url)) as databases:
+        yield Mirrors(source_beyond_babelfish, target, databases, monkeypatch)

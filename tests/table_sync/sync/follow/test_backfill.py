@@ -106,7 +106,7 @@ def test_rows_changed_or_deleted_in_the_source_stay_as_they_were(orders, rowferr
     result = orders.sync()
     assert (result.rows_updated, result.rows_deleted, result.source_row_count) == (0, 0, 7)
     assert orders.copied() == keys(1, 9)
-    assert "inserts only" in " ".join(rowferry("list").out.split())
+    assert "append" in " ".join(rowferry("list").out.split())
 
 
 @EVERY_TARGET

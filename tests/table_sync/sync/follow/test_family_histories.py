@@ -93,7 +93,7 @@ def test_up_to_date_means_equal_and_the_users_rows_change_only_with_consent(
 ):
     # With a step of five, the first four seeds have each witness and each key.
     chance, (witness, parent_key) = random.Random(seed), KINDS[seed * 5 % len(KINDS)]
-    if witness == "tracking" and not source.stand_in:
+    if witness == "tracking" and not source.is_stand_in:
         pytest.skip("This server has no Change Tracking.")
     family = Family(source, target, chance, witness, parent_key)
     budget = chance.choice([0, 6, 1000])

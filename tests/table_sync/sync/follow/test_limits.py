@@ -57,8 +57,8 @@ def test_a_review_counts_afresh_and_deletes_nothing_however_few_are_left(fifty):
     assert fifty.target.value("SELECT count(*) FROM t") == 50
 
 
-def test_a_scheduled_pass_in_debt_hashes_nothing_and_still_copies_new_rows(stand_in_mirrors):
-    mirrors, source = stand_in_mirrors, stand_in_mirrors.source
+def test_a_scheduled_pass_in_debt_hashes_nothing_and_still_copies_new_rows(mirrors_beyond_babelfish):
+    mirrors, source = mirrors_beyond_babelfish, mirrors_beyond_babelfish.source
     source.execute(f"CREATE TABLE t (id int PRIMARY KEY, v int); INSERT t SELECT n, 0 FROM {numbers(50)}")
     mirrors.databases.source_share = 1e-7
     mirrors.add("t")

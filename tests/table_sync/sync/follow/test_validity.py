@@ -22,9 +22,9 @@ CHANGES = {
 
 @pytest.mark.parametrize("witness", WITNESSES)
 @pytest.mark.parametrize("change", CHANGES)
-def test_a_column_that_takes_anothers_name_is_copied_afresh(stand_in_mirrors, witness, change):
+def test_a_column_that_takes_anothers_name_is_copied_afresh(mirrors_beyond_babelfish, witness, change):
     columns, then = WITNESSES[witness]
-    mirrors = hundred_rows(stand_in_mirrors, f", w int{columns}", f"UPDATE t SET w = id; {then}")
+    mirrors = hundred_rows(mirrors_beyond_babelfish, f", w int{columns}", f"UPDATE t SET w = id; {then}")
     for statement in CHANGES[change]:
         mirrors.source.execute(statement)
     assert mirrors.sync("t", full=witness != "tracking").up_to_date
@@ -55,8 +55,8 @@ def break_the_first_batch(mirrors, statement):
     assert not waiting
 
 
-def test_tracking_does_not_vouch_for_rows_that_were_loaded_before_a_retry(stand_in_mirrors):
-    mirrors = stand_in_mirrors
+def test_tracking_does_not_vouch_for_rows_that_were_loaded_before_a_retry(mirrors_beyond_babelfish):
+    mirrors = mirrors_beyond_babelfish
     mirrors.source.execute(
         f"CREATE TABLE t (id int PRIMARY KEY, v int); INSERT t SELECT n, 0 FROM {numbers(100)}"
     )
@@ -70,8 +70,8 @@ def test_tracking_does_not_vouch_for_rows_that_were_loaded_before_a_retry(stand_
     go_round(mirrors)
 
 
-def test_tracking_does_not_vouch_for_the_time_in_which_it_was_off(stand_in_mirrors):
-    mirrors = hundred_rows(stand_in_mirrors, then=TRACK)
+def test_tracking_does_not_vouch_for_the_time_in_which_it_was_off(mirrors_beyond_babelfish):
+    mirrors = hundred_rows(mirrors_beyond_babelfish, then=TRACK)
     assert mirrors.sync("t").up_to_date
     mirrors.source.execute("ALTER TABLE t DISABLE CHANGE_TRACKING")
     mirrors.source.execute("UPDATE t SET v = 1 WHERE id = 2")
@@ -80,12 +80,12 @@ def test_tracking_does_not_vouch_for_the_time_in_which_it_was_off(stand_in_mirro
     go_round(mirrors)
 
 
-def test_only_a_change_that_tracking_never_lists_makes_it_unreliable(stand_in_mirrors):
+def test_only_a_change_that_tracking_never_lists_makes_it_unreliable(mirrors_beyond_babelfish):
     def is_unreliable():
         with mirrors.databases.target.connect() as connection:
             return bool(with_unreliable_witness(connection, mirrors.ids.values()))
 
-    mirrors = hundred_rows(stand_in_mirrors, then=TRACK)
+    mirrors = hundred_rows(mirrors_beyond_babelfish, then=TRACK)
     mirrors.source.execute("UPDATE t SET v = 1 WHERE id = 2; DELETE t WHERE id = 30")
     late = ["UPDATE t SET v = 2 WHERE id = 100"]
     run_pass(

@@ -17,13 +17,13 @@ from tests.table_sync.sync.follow.mirrors import PASS_OVER_A_VERSION, TRACK, go_
 
 
 @pytest.fixture
-def tracked(stand_in_mirrors):
-    return hundred_rows(stand_in_mirrors, then=TRACK)
+def tracked(mirrors_beyond_babelfish):
+    return hundred_rows(mirrors_beyond_babelfish, then=TRACK)
 
 
 @pytest.fixture
-def versioned(stand_in_mirrors):
-    return hundred_rows(stand_in_mirrors, ", rv rowversion", "CREATE INDEX by_rv ON t (rv)")
+def versioned(mirrors_beyond_babelfish):
+    return hundred_rows(mirrors_beyond_babelfish, ", rv rowversion", "CREATE INDEX by_rv ON t (rv)")
 
 
 @pytest.fixture
@@ -34,8 +34,10 @@ def dated(mirrors):
 
 
 @pytest.mark.parametrize("key", ["id", "tenant, id"])
-def test_change_tracking_brings_inserts_updates_deletes_and_new_keys_in_one_pass(stand_in_mirrors, key):
-    mirrors = hundred_rows(stand_in_mirrors, then=TRACK, key=key)
+def test_change_tracking_brings_inserts_updates_deletes_and_new_keys_in_one_pass(
+    mirrors_beyond_babelfish, key
+):
+    mirrors = hundred_rows(mirrors_beyond_babelfish, then=TRACK, key=key)
     mirrors.source.execute(
         "UPDATE t SET v = 1 WHERE id IN (2, 50); DELETE t WHERE id IN (30, 70); INSERT t VALUES ('t1', 91, 1);"
         "UPDATE t SET id = 5 WHERE id = 110"
@@ -136,8 +138,8 @@ def test_a_rowversion_does_not_vouch_for_deletes(versioned):
     go_round(versioned)
 
 
-def test_a_replicas_rowversion_floor_hides_no_update(stand_in_mirrors):
-    mirrors, source = stand_in_mirrors, stand_in_mirrors.source
+def test_a_replicas_rowversion_floor_hides_no_update(mirrors_beyond_babelfish):
+    mirrors, source = mirrors_beyond_babelfish, mirrors_beyond_babelfish.source
     source.execute(
         f"CREATE TABLE t (id int PRIMARY KEY, v int, rv rowversion); INSERT t (id) SELECT n FROM {numbers(50)}"
     )
@@ -154,8 +156,10 @@ def test_a_replicas_rowversion_floor_hides_no_update(stand_in_mirrors):
 
 
 @pytest.mark.parametrize("new_fork", [True, False])
-def test_a_rowversion_that_a_restored_source_hands_out_again_hides_no_update(stand_in_mirrors, new_fork):
-    mirrors, source = stand_in_mirrors, stand_in_mirrors.source
+def test_a_rowversion_that_a_restored_source_hands_out_again_hides_no_update(
+    mirrors_beyond_babelfish, new_fork
+):
+    mirrors, source = mirrors_beyond_babelfish, mirrors_beyond_babelfish.source
     source.execute(
         f"CREATE TABLE t (id int PRIMARY KEY, v int, rv rowversion); INSERT t (id) SELECT n FROM {numbers(50)}"
     )
@@ -227,12 +231,12 @@ def test_key_sums_find_an_insert_and_a_delete_in_one_range(mirrors):
 
 
 @pytest.mark.parametrize("witness", ["none", "tracking", "rowversion"])
-def test_a_row_that_stops_matching_the_filter_is_deleted_and_comes_back(stand_in_mirrors, witness):
+def test_a_row_that_stops_matching_the_filter_is_deleted_and_comes_back(mirrors_beyond_babelfish, witness):
     columns, then = (
         ", rv rowversion" * (witness == "rowversion"),
         TRACK if witness == "tracking" else "SELECT 1",
     )
-    mirrors = hundred_rows(stand_in_mirrors, columns, then, row_filter="v = 0")
+    mirrors = hundred_rows(mirrors_beyond_babelfish, columns, then, row_filter="v = 0")
     options = {"full": witness == "none"}
     mirrors.source.execute("UPDATE t SET v = 1 WHERE id IN (2, 50)")
     assert written(mirrors.sync("t", **options)) == (0, 0, 2)
