@@ -24,12 +24,16 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(frozen=True, validate_default=True)
 
-    source_url: SecretStr | None = Field(default=None, description="The SQL Server. Each worker names its database on it.")
+    source_url: SecretStr | None = Field(
+        default=None, description="The SQL Server. Each worker names its database on it."
+    )
     target_url: SecretStr | None = Field(
-        default=None, description="The Postgres. rowferry keeps its own tables there, in the schema `rowferry`."
+        default=None,
+        description="The Postgres. rowferry keeps its own tables there, in the schema `rowferry`.",
     )
     way_back_url: SecretStr | None = Field(
-        default=None, description="A login that may write to SQL Server. Without it, rowferry can't write there."
+        default=None,
+        description="A login that may write to SQL Server. Without it, rowferry can't write there.",
     )
     home: Path = Field(
         default_factory=lambda: platformdirs.user_data_path("rowferry"),
@@ -39,30 +43,55 @@ class Settings(BaseModel):
         default=None, description="The zone of the source's zoneless times, such as `Europe/Berlin`."
     )
     routines: Path | None = Field(default=None, description="The folder of routines.")
-    recovery: bool = Field(default=True, description="Whether the tasks of silent queue workers come back by themselves.")
+    recovery: bool = Field(
+        default=True, description="Whether the tasks of silent queue workers come back by themselves."
+    )
     webhook_url: SecretStr | None = Field(default=None, description="Each notification is also posted here.")
-    youtube_api_key: SecretStr | None = Field(default=None, description="For the task type `trending_scrape`.")
-    max_passes: int = Field(default=4, ge=1, description="Passes that run at once on each SQL Server, over all processes.")
+    youtube_api_key: SecretStr | None = Field(
+        default=None, description="For the task type `trending_scrape`."
+    )
+    max_passes: int = Field(
+        default=4, ge=1, description="Passes that run at once on each SQL Server, over all processes."
+    )
     max_connections: int = Field(
         default=10, ge=5, le=1000, description="Connections to Postgres, over all processes. At least 5."
     )
     source_share: float = Field(
-        default=0.25, gt=0, le=64, description="The share of one connection's time that checks may take on each SQL Server."
+        default=0.25,
+        gt=0,
+        le=64,
+        description="The share of one connection's time that checks may take on each SQL Server.",
     )
     max_starts_per_tick: int = Field(
-        default=20, ge=1, description="The workers of each SQL Server that the schedule starts in five seconds."
+        default=20,
+        ge=1,
+        description="The workers of each SQL Server that the schedule starts in five seconds.",
     )
-    lock_timeout_seconds: int = Field(default=10, ge=1, description="How long a read waits for a lock in the source.")
+    lock_timeout_seconds: int = Field(
+        default=10, ge=1, description="How long a read waits for a lock in the source."
+    )
     read_timeout_seconds: int = Field(default=120, ge=1, description="How long a read may stall.")
-    task_types: str = Field(default="", description="Task types of your own, as `module:NAME`, separated by commas.")
-    allowed_hosts: str = Field(default="", description="Further names that the console answers to, separated by commas.")
-    keep_runs_hours: float = Field(
-        default=24, gt=0, le=1_000_000, description="How long Dagster keeps runs that succeeded or were cancelled."
+    task_types: str = Field(
+        default="", description="Task types of your own, as `module:NAME`, separated by commas."
     )
-    keep_failed_runs_hours: float = Field(default=168, gt=0, le=1_000_000, description="How long it keeps failed runs.")
-    broker_url: SecretStr | None = Field(default=None, description="The Redis through which runs reach other machines.")
+    allowed_hosts: str = Field(
+        default="", description="Further names that the console answers to, separated by commas."
+    )
+    keep_runs_hours: float = Field(
+        default=24,
+        gt=0,
+        le=1_000_000,
+        description="How long Dagster keeps runs that succeeded or were cancelled.",
+    )
+    keep_failed_runs_hours: float = Field(
+        default=168, gt=0, le=1_000_000, description="How long it keeps failed runs."
+    )
+    broker_url: SecretStr | None = Field(
+        default=None, description="The Redis through which runs reach other machines."
+    )
     dagster_storage_url: SecretStr | None = Field(
-        default=None, description="With a broker, the Postgres for Dagster's history. Default: the target."
+        default=None,
+        description="With a broker, the Postgres for Dagster's history. Default: the target.",
     )
 
     # By server, from the settings whose names go on after ROWFERRY_SOURCE_URL_ and ROWFERRY_WAY_BACK_URL_.

@@ -77,8 +77,9 @@ def _settings() -> str:
 
 
 def _calls() -> str:
-    api = FastAPI()
-    api.include_router(create_router(lambda: "", settings=Settings(), databases=Databases(None, None)))
+    # Nothing connects to it.
+    api, databases = FastAPI(), Databases(None, "postgresql://nobody@localhost/nothing")
+    api.include_router(create_router(lambda: "", settings=Settings(), databases=databases))
     described = api.openapi()
 
     def fields(call: dict[str, Any]) -> str:
@@ -89,7 +90,11 @@ def _calls() -> str:
         return ", ".join(f"`{name}`" for name in names)
 
     rows = (
-        [f"`{method.upper()} {path.removeprefix(PREFIX)}`", " ".join(call["description"].split()), fields(call)]
+        [
+            f"`{method.upper()} {path.removeprefix(PREFIX)}`",
+            " ".join(call["description"].split()),
+            fields(call),
+        ]
         for path, calls in sorted(described["paths"].items())
         for method, call in calls.items()
     )

@@ -96,7 +96,9 @@ def remove(name: WorkerName, as_json: JsonFlag = False) -> None:
 
 
 def import_workers(
-    table: Annotated[str, typer.Option("--from", metavar="SCHEMA.TABLE", help="The other program's table.")] = "public.db_migration_workers",
+    table: Annotated[
+        str, typer.Option("--from", metavar="SCHEMA.TABLE", help="The other program's table.")
+    ] = "public.db_migration_workers",
     server: Annotated[
         str, typer.Option("--source", metavar="NAME", help="The further SQL Server that they read.")
     ] = "",

@@ -55,6 +55,7 @@ def cutover_routes(backend: Backend) -> APIRouter:
     @router.post("/cutover", status_code=202)
     def start_cutover(request: CutoverRequest, admin: Annotated[str, backend.admin]) -> Operation:
         """As `rowferry cutover`. `whole` stands for `--all`."""
+
         def work(operation: Operation) -> tuple[object, Outcome]:
             if request.finish:
                 return finish_cutover(databases, request.ids), Outcome(text="finished", is_good=True)

@@ -63,6 +63,7 @@ def adding_routes(backend: Backend) -> APIRouter:
     @router.post("/add-all", status_code=202)
     def start_add_all(request: AddAllRequest, admin: Annotated[str, backend.admin]) -> Operation:
         """As `rowferry add-all`."""
+
         def work(operation: Operation) -> tuple[object, Outcome]:
             result = add_all(
                 databases,
@@ -82,6 +83,7 @@ def adding_routes(backend: Backend) -> APIRouter:
     @router.post("/import", status_code=202)
     def start_import(request: ImportRequest, admin: Annotated[str, backend.admin]) -> Operation:
         """As `rowferry import`."""
+
         def work(_: Operation) -> tuple[object, Outcome]:
             workers = import_workers(databases, request.table, server_name(request.source_server))
             return workers, outcomes.of_import(workers)
@@ -91,6 +93,7 @@ def adding_routes(backend: Backend) -> APIRouter:
     @router.post("/constraints", status_code=202)
     def start_constraints(request: ConstraintsRequest, admin: Annotated[str, backend.admin]) -> Operation:
         """As `rowferry add-constraints`."""
+
         def work(operation: Operation) -> tuple[object, Outcome]:
             def on_step(step: str) -> None:
                 operation.advance(OverallProgress(step=step, rows=0))
@@ -110,6 +113,7 @@ def proving_routes(backend: Backend) -> APIRouter:
     @router.post("/verify", status_code=202)
     def start_verify(request: VerifyRequest, admin: Annotated[str, backend.admin]) -> Operation:
         """As `rowferry verify`."""
+
         def work(operation: Operation) -> tuple[object, Outcome]:
             results = verify_all(
                 databases,
@@ -127,6 +131,7 @@ def proving_routes(backend: Backend) -> APIRouter:
     @router.post("/delete-extra", status_code=202)
     def start_delete_extra(request: DeleteExtraRequest, admin: Annotated[str, backend.admin]) -> Operation:
         """Deletes the rows that only the target has, up to the number agreed for each worker."""
+
         def work(operation: Operation) -> tuple[object, Outcome]:
             results = delete_extra(databases, request.most_deletes, operation.advance)
             return results, outcomes.of_comparison(results)
@@ -136,6 +141,7 @@ def proving_routes(backend: Backend) -> APIRouter:
     @router.post("/routines", status_code=202)
     def start_routines(request: RoutinesRequest, admin: Annotated[str, backend.admin]) -> Operation:
         """Lists the routines with both their texts, and with `prove` proves them first."""
+
         def work(operation: Operation) -> tuple[object, Outcome]:
             results = []
             for name in map(str, places_of(backend.workers(request.ids))):

@@ -21,6 +21,7 @@ def plan_routes(backend: Backend) -> APIRouter:
     @router.post("/plan", status_code=202)
     def start_plan(request: DatabaseRequest, admin: Annotated[str, backend.admin]) -> Operation:
         """As `rowferry plan`."""
+
         def work(operation: Operation) -> tuple[object, Outcome]:
             changes = WorkerChanges(source_server=request.source_server, target_schema=request.target_schema)
             plan = assess_database(

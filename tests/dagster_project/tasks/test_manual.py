@@ -1,21 +1,17 @@
-"""What docs/queue.md shows, run."""
+"""What the manual shows of the queue, run."""
 
 import re
 from pathlib import Path
 
 from benchmarks import queue_live_check
-from dagster_project.cli.queue import app
 
-MANUAL = (Path(__file__).parents[3] / "docs" / "queue.md").read_text(encoding="utf-8")
+MANUAL = "".join(
+    page.read_text(encoding="utf-8") for page in Path(__file__).parents[3].glob("docs/*/queue.md")
+)
 
 
 def examples(language):
     return re.findall(rf"```{language}\n(.*?)```", MANUAL, re.DOTALL)
-
-
-def test_the_manual_lists_every_command():
-    commands = {command.name or command.callback.__name__ for command in app.registered_commands}
-    assert set(re.findall(r"\| `rowferry queue (\w+)", MANUAL)) == commands
 
 
 def test_the_examples_work(queue):

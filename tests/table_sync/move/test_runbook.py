@@ -12,7 +12,7 @@ from tests.northwind import load_northwind
 from tests.samples import is_babelfish
 from tests.table_sync.moving import done
 
-DOCS = Path(__file__).parents[3] / "docs"
+DOCS = Path(__file__).parents[3] / "docs" / "guide"
 # On both sides, in their own spellings.
 FACTS = {
     "SELECT OrderID, CustomerID, Freight FROM Orders": "SELECT order_id, customer_id, freight FROM orders",
@@ -23,7 +23,7 @@ FACTS = {
 }
 
 
-def commands(first_heading, next_heading, database, page="cutover.md"):
+def commands(first_heading, next_heading, database, page="large-move.md"):
     text = (DOCS / page).read_text().partition(first_heading)[2].partition(next_heading)[0]
     lines = "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL)).splitlines()
     assert lines, first_heading
@@ -101,7 +101,7 @@ def test_the_runbook_moves_northwind_there_and_back_twice(source, target, rowfer
     with application(source):
         for command in commands("## 1.", "## 5.", source.database):
             done(rowferry(*command))
-    for command in commands("## 5.", "## The way back", source.database):
+    for command in commands("## 5.", "## When it refuses", source.database):
         done(rowferry(*command))
 
     assert_equal(source, target)
