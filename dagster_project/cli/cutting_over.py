@@ -11,9 +11,9 @@ from dagster_project.cli.output import JsonFlag, first_few, print_json, require_
 from dagster_project.cli.progress import progress_bar
 from dagster_project.cli.status import duration
 from dagster_project.cli.verifying import described
-from dagster_project.cli.writing_back import ScriptOption, rows, table_lines, warn_if_read_only, write_back
+from dagster_project.cli.writing_back import ScriptOption, table_lines, warn_if_read_only, write_back
 from dagster_project.wording import sentence, worded
-from table_sync.model import Refused
+from table_sync.model import Refused, counted
 
 if TYPE_CHECKING:
     from table_sync.model import Worker
@@ -190,8 +190,8 @@ def _tables(result: "Cutover") -> Iterator[str]:
     )
     for verdict, tables in by_verdict.items():
         count = sum(table.rows_compared for table in tables if table.compared)
-        compared = f" ({rows(count)} compared)" if count else ""
-        yield f"{len(tables):,} {'table' if len(tables) == 1 else 'tables'}: {verdict}{compared}."
+        compared = f" ({counted(count)} compared)" if count else ""
+        yield f"{counted(len(tables), 'table')}: {verdict}{compared}."
 
 
 def _is_partial(table: "TableResult") -> bool:
@@ -250,14 +250,14 @@ def _show_undone(undone: "Undone", discard: bool, as_json: bool) -> None:
         print_json(undone.workers)
         return
     if written := sum(each.rows for each in undone.write_backs):
-        say("\n".join([f"{rows(written)} written back:", *table_lines(undone.write_backs)]))
+        say("\n".join([f"{counted(written)} written back:", *table_lines(undone.write_backs)]))
     for last in {each.database: each for each in undone.write_backs}.values():
         warn_if_read_only(last)
         compared = [table for table in last.tables if table.rows_compared is not None]
-        late = [f"{table.table} ({rows(table.late_rows)})" for table in compared if table.late_rows]
+        late = [f"{table.table} ({counted(table.late_rows)})" for table in compared if table.late_rows]
         but = f", but for what only SQL Server has changed: {', '.join(first_few(late, 5))}" if late else ""
         count = sum(table.rows_compared or 0 for table in compared)
-        say(f"{last.database}: both sides are equal ({rows(count)} compared){but}.")
+        say(f"{last.database}: both sides are equal ({counted(count)} compared){but}.")
     for worker in undone.workers:
         say(
             f"Worker {worker.id} ({worker.source_name}) is {'open' if worker.worker_enabled else 'open, and paused'}."

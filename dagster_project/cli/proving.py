@@ -9,16 +9,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dagster_project.cli.arguments import migrated_databases
-from dagster_project.cli.output import JsonFlag, first_few, print_json, say, warn
+from dagster_project.cli.output import JsonFlag, first_few, print_json, require_writable_file, say, warn
 from dagster_project.cli.progress import progress_bar
 from dagster_project.cli.schema_objects import VerboseFlag, section
 from dagster_project.wording import worded
-from table_sync.model import Refused
+from table_sync.model import Refused, first_names
 
 if TYPE_CHECKING:
     from table_sync.prove import Judged, Proving
-
-_MOST_NAMES_PER_REASON = 5
 
 
 def prove(
@@ -54,8 +52,8 @@ def prove(
     from table_sync.prove import ProveOptions, proving_html
     from table_sync.schema import prove_routines
 
-    if report is not None and not report.absolute().parent.is_dir():
-        raise Refused(f"Can't write {report}: there is no folder {report.parent}.")
+    if report is not None:
+        require_writable_file(report, "the report")
     options = ProveOptions(scratch, seed, max_calls, timeout, max_rows)
     with migrated_databases() as databases, progress_bar("Reading both databases") as show:
         proving = prove_routines(
@@ -128,6 +126,4 @@ def _by_reason(judged: Sequence["Judged"]) -> Iterator[str]:
     for each in judged:
         reasons[worded(each.findings, each.remedies)].append(each.name)
     for reason, names in reasons.items():
-        more = len(names) - _MOST_NAMES_PER_REASON
-        rest = f" and {more:,} more" if more > 0 else ""
-        yield f"{', '.join(names[:_MOST_NAMES_PER_REASON])}{rest}: {reason}".rstrip(": ")
+        yield f"{first_names(names)}: {reason}".rstrip(": ")

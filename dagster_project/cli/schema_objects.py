@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dagster_project.wording import worded
+from table_sync.model import first_names
 
 if TYPE_CHECKING:
     from table_sync.schema import SchemaObject
@@ -15,7 +16,7 @@ VerboseFlag = Annotated[
     bool, typer.Option("--verbose", help="List everything, in place of counting the rest.")
 ]
 
-_MOST_REASONS_PER_KIND, _MOST_NAMES_PER_REASON = 10, 5
+_MOST_REASONS_PER_KIND = 10
 _TO_EXCLUDE = "If you have made one by hand, or can do without it, run `rowferry exclude --object NAME`."
 
 
@@ -51,8 +52,6 @@ def _lines(objects: Sequence["SchemaObject"], verbose: bool) -> Iterator[str]:
             continue
         groups = list(reasons.items())
         for reason, names in groups[:_MOST_REASONS_PER_KIND]:
-            more = len(names) - _MOST_NAMES_PER_REASON
-            rest = f" and {more:,} more" if more > 0 else ""
-            yield f"{', '.join(names[:_MOST_NAMES_PER_REASON])}{rest} ({noun}): {reason}"
+            yield f"{first_names(names)} ({noun}): {reason}"
         if others := sum(len(names) for _, names in groups[_MOST_REASONS_PER_KIND:]):
             yield f"{others:,} more ({noun}), for other reasons."

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from dagster_project.cli.arguments import migrated_databases
 from dagster_project.cli.output import JsonFlag, first_few, print_json, say
 from dagster_project.wording import command, sentence, worded
+from table_sync.model import counted
 
 if TYPE_CHECKING:
     from table_sync.move import DatabaseStatus, WayBackStatus
@@ -67,7 +68,7 @@ def _lines(status: "DatabaseStatus") -> Iterator[tuple[str, str]]:
     if status.stage not in ("sealed", "finished"):
         stale = status.staleness_seconds
         yield "Staleness", "not every table has been checked yet" if stale is None else duration(stale)
-        yield "Set aside", f"{status.rows_set_aside:,} {'row' if status.rows_set_aside == 1 else 'rows'}"
+        yield "Set aside", counted(status.rows_set_aside)
     counts = f"{status.objects_done} done, {status.objects_left} left, {status.objects_by_hand} by hand"
     waiting = f". The seal installs {status.objects_at_cutover} of those left" * bool(
         status.objects_at_cutover

@@ -16,7 +16,7 @@ from dagster_project.cli.arguments import (
 from dagster_project.cli.output import JsonFlag, print_json, say, warn
 from dagster_project.cli.progress import progress_bar
 from dagster_project.wording import worded
-from table_sync.model import Refused
+from table_sync.model import Refused, counted
 
 if TYPE_CHECKING:
     from table_sync.planning import Databases
@@ -74,8 +74,7 @@ def described(result: "Verification", verdict: str) -> str:
     counts = (("repaired", result.rows_repaired), ("extra deleted", result.extra_deleted))
     mended = "".join(f", {count:,} {name}" for name, count in counts if count)
     if result.equal:
-        rows = "row" if result.rows_compared == 1 else "rows"
-        head = f"{verdict} ({result.rows_compared:,} {rows} compared{mended})."
+        head = f"{verdict} ({counted(result.rows_compared)} compared{mended})."
     elif result.is_only_behind:
         head = f"behind{mended}. Only rows that changed since the last pass differ, and the next one brings them."
     else:
@@ -109,7 +108,7 @@ def _is_confirmed(results: list["Verification"]) -> bool:
         warn(described(result, "equal"))
     total = sum(result.extra for result in results)
     print(
-        f"Delete {total:,} extra {'row' if total == 1 else 'rows'} from the target? [y/N] ",
+        f"Delete {counted(total, 'extra row')} from the target? [y/N] ",
         end="",
         file=sys.stderr,
     )

@@ -14,7 +14,7 @@ from dagster_project.cli.progress import progress_bar
 from dagster_project.cli.worker_options import AdoptFlag, with_worker_options
 from dagster_project.settings import load_settings
 from dagster_project.wording import worded
-from table_sync.model import Refused, server_name, split_name, url_setting
+from table_sync.model import Refused, counted, server_name, split_name, url_setting
 
 if TYPE_CHECKING:
     from table_sync.model import Worker
@@ -125,7 +125,7 @@ def _load(databases: "Databases", workers: list["Worker"]) -> None:
     from table_sync.sync import PassOptions
 
     if loading := [worker for worker in workers if not (worker.sealed_at or is_loaded(worker))]:
-        warn(f"Loading {len(loading):,} {'table' if len(loading) == 1 else 'tables'}.")
+        warn(f"Loading {counted(len(loading), 'table')}.")
         with progress_bar("Loading") as show:
             sync_tables(databases, loading, PassOptions(), show, lambda *_: None, estimates=True)
 

@@ -10,7 +10,7 @@ from dagster_project.cli.arguments import migrated_databases
 from dagster_project.cli.output import JsonFlag, print_json, require_writable_file, say, warn
 from dagster_project.cli.progress import progress_bar
 from dagster_project.wording import explained, sentence
-from table_sync.model import Refused, RowferryError
+from table_sync.model import Refused, RowferryError, counted
 
 if TYPE_CHECKING:
     from table_sync.way_back import WriteBack
@@ -86,7 +86,7 @@ def table_lines(results: Sequence["WriteBack"]) -> Iterator[str]:
     for table in (table for result in results for table in result.tables):
         counts = [f"{count:,} {word}" for name, word in _COUNTED.items() if (count := getattr(table, name))]
         if rounded := table.times_rounded:
-            counts.append(f"{rounded:,} {'time' if rounded == 1 else 'times'} rounded")
+            counts.append(f"{counted(rounded, 'time')} rounded")
         if counts:
             yield f"  {table.table}: {', '.join(counts)}"
 
@@ -94,10 +94,6 @@ def table_lines(results: Sequence["WriteBack"]) -> Iterator[str]:
 def warn_if_read_only(result: "WriteBack") -> None:
     if result.to_allow_writes:
         warn(f"{result.database} is read-only. To let it take writes, run: {result.to_allow_writes}")
-
-
-def rows(count: int) -> str:
-    return f"{count:,} {'row' if count == 1 else 'rows'}"
 
 
 def _save(path: Path, text: str) -> None:
@@ -122,12 +118,12 @@ def _show(result: "WriteBack", script: Path | None, as_json: bool) -> None:
     moment = f"Postgres as of {result.as_of:%Y-%m-%d %H:%M:%S} UTC"
     verdicts = {
         "level": f"{result.database} was level already with {moment}.",
-        "written": f"{result.database} is level with {moment}: {rows(result.rows)} written.",
-        "counted": f"{rows(result.rows)} would be written to {result.database}. Nothing was.",
-        "scripted": f"{script} writes {rows(result.rows)} to {result.database}, from {moment}. Nothing has run yet.",
+        "written": f"{result.database} is level with {moment}: {counted(result.rows)} written.",
+        "counted": f"{counted(result.rows)} would be written to {result.database}. Nothing was.",
+        "scripted": f"{script} writes {counted(result.rows)} to {result.database}, from {moment}. Nothing has run yet.",
     }
     late = sum(each.late_rows for each in result.tables)
     if late and not result.stops:
-        verdicts[result.outcome] += f" Only SQL Server has changed a further {rows(late)}, which it keeps."
+        verdicts[result.outcome] += f" Only SQL Server has changed a further {counted(late)}, which it keeps."
     if lines := [*([] if result.stops else [verdicts[result.outcome]]), *table_lines([result])]:
         say("\n".join(lines))

@@ -7,6 +7,7 @@ from table_sync.lazy import on_first_use
 if TYPE_CHECKING:
     from table_sync.model.columns import TableName
     from table_sync.model.connecting import LoginRefused
+    from table_sync.model.counts import counted, first_names
     from table_sync.model.errors import NotFound, PassRunning, Refused, RowferryError, Unreachable
     from table_sync.model.moves import is_loaded
     from table_sync.model.names import display_name, split_list, split_name
@@ -45,7 +46,9 @@ __all__ = [
     "Worker",
     "WorkerSettings",
     "by_action",
+    "counted",
     "display_name",
+    "first_names",
     "is_loaded",
     "parse_interval",
     "server_name",

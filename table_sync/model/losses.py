@@ -27,7 +27,3 @@ class Loss:
 
     def covers(self, other: "Loss") -> bool:
         return not other - self
-
-
-def counted_rows(count: int) -> str:
-    return f"{count:,} {'row' if count == 1 else 'rows'}"

@@ -10,6 +10,7 @@ from table_sync.model.columns import SourceTable, TableName
 from table_sync.model.design import Design
 from table_sync.model.errors import Refused, RowferryError, Unreachable
 from table_sync.model.exclusions import Exclusion, pattern_within
+from table_sync.model.groups import groups_of
 from table_sync.model.inventory import Inventory
 from table_sync.model.names import match_name
 from table_sync.model.progress import Meter, OnProgress
@@ -158,8 +159,7 @@ class _Adding:
 
     def write(self, prepared: Sequence[Prepared]) -> None:
         self.meter.start("Adding", {each.settings.source_name: 1 for each in prepared})
-        for start in range(0, len(prepared), _TABLES_PER_TRANSACTION):
-            group = prepared[start : start + _TABLES_PER_TRANSACTION]
+        for group in groups_of(prepared, _TABLES_PER_TRANSACTION):
             created = self._create_together([each for each in group if each.statements])
             for each in group:
                 if not (created and each.statements):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import sqlalchemy as sa
 
+from table_sync.model.counts import counted
 from table_sync.model.errors import Refused, RowferryError
 from table_sync.model.moves import DatabaseKey
 from table_sync.model.progress import Meter, OnProgress
@@ -156,8 +157,8 @@ def _refuse_unwritten(place: Place, result: WriteBack) -> None:
         raise RowferryError(f"The tables stay sealed. {failure.message}", *failure.remedies, _DISCARD)
     tables = sum(1 for each in result.tables if each.rows)
     raise RowferryError(
-        f"Postgres has {result.rows:,} changed {'row' if result.rows == 1 else 'rows'} in {tables:,} "
-        f"{'table' if tables == 1 else 'tables'} that {place} lacks, so the tables stay sealed. "
+        f"Postgres has {counted(result.rows, 'changed row')} in {counted(tables, 'table')} that {place} lacks, "
+        "so the tables stay sealed. "
         f"Set {way_back_setting(place.server)} to a login that may write there, and the undo writes them back.",
         AS_SCRIPT,
         _DISCARD,

@@ -46,6 +46,8 @@ class KeptTranslations:
 def _program() -> str:
     """Changes with any line of the engine, and with its parser."""
     digest = hashlib.sha256(version("sqlglot").encode())
-    for file in sorted(Path(__file__).parents[1].rglob("*.py")):
+    for file in sorted(
+        each for each in Path(__file__).parents[1].rglob("*") if each.suffix in (".py", ".sql")
+    ):
         digest.update(file.read_bytes())
     return digest.hexdigest()

@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from table_sync.model.counts import counted
 from table_sync.model.remedies import Remedy
 from table_sync.model.results import Report
 
@@ -94,12 +95,12 @@ class Judged(Report):
     @property
     def seen(self) -> str:
         """How much the verdict rests on."""
-        rows = _counted(self.rows, "row")
+        rows = counted(self.rows)
         if self.kind == "view":
             return rows
         extras = ((self.calls_failed, "failed alike"), (self.calls_undecided, "more undecided"))
         aside = ", ".join(f"{count:,} {what}" for count, what in extras if count)
-        return f"{_counted(self.calls, 'call')}{f' ({aside})' if aside else ''}, {rows}"
+        return f"{counted(self.calls, 'call')}{f' ({aside})' if aside else ''}, {rows}"
 
 
 class Proving(Report):
@@ -123,7 +124,3 @@ class Proving(Report):
     @property
     def has_differences(self) -> bool:
         return any(outcome in self.counts for outcome in ("differs", "unclear"))
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -45,7 +45,8 @@ def refuse_other_writers(session: Session, design: Design) -> None:
         BY_NAME["identities"],
         _WRITES,
         optional("SELECT CHANGE_TRACKING_CURRENT_VERSION()"),
-        *[optional("SELECT @@DBTS")] * has_versions,
+        # Not @@DBTS, which Babelfish moves whenever it is asked.
+        *[optional("SELECT MIN_ACTIVE_ROWVERSION()")] * has_versions,
     ]
     *before, others, recent = ask(session, [*counters, _OTHERS, _RECENT_WRITE])
     for number, program, transactions in others:

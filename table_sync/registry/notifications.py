@@ -8,6 +8,7 @@ from typing import Literal
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import insert
 
+from table_sync.model.counts import counted
 from table_sync.model.results import PassResult, Report
 from table_sync.model.workers import Worker
 from table_sync.registry.sending import defer
@@ -132,7 +133,7 @@ def _about(worker: Worker, outcome: str) -> str:
 def _work(written: dict[str, int]) -> str:
     inserted, updated, deleted = (written[name] for name in _WRITTEN)
     further = [f"{verb} {count:,}" for verb, count in (("updated", updated), ("deleted", deleted)) if count]
-    return ", ".join([f"copied {inserted:,} {'row' if inserted == 1 else 'rows'}", *further])
+    return ", ".join([f"copied {counted(inserted)}", *further])
 
 
 def _unread_by(admin_id: str) -> sa.ColumnElement[bool]:

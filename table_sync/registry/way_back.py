@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import ARRAY, JSONB, insert
 
 from table_sync.model.checksums import Checksum
+from table_sync.model.groups import groups_of
 from table_sync.model.ledger import Entry, Standing
 from table_sync.model.moves import DatabaseKey
 from table_sync.model.names import way_back_capture_name
@@ -83,8 +84,8 @@ def read_entries(
 
 
 def write_entries(connection: sa.Connection, worker_id: int, entries: Sequence[Entry]) -> None:
-    for start in range(0, len(entries), _ENTRIES_AT_ONCE):
-        some = [each._asdict() for each in entries[start : start + _ENTRIES_AT_ONCE]]
+    for group in groups_of(entries, _ENTRIES_AT_ONCE):
+        some = [each._asdict() for each in group]
         connection.execute(_STORE_ENTRIES, {"id": worker_id, "entries": some})
 
 

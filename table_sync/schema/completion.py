@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from table_sync.model.design import Design
 from table_sync.model.exclusions import marked_excluded
+from table_sync.model.groups import groups_of
 from table_sync.model.names import display_name
 from table_sync.model.remedies import by_action
 from table_sync.model.schema_objects import SchemaObject, SchemaOutcome, State
@@ -268,9 +269,9 @@ class _Run:
         def store(connection: sa.Connection, done: Sequence[Change]) -> None:
             schema_objects.update_objects(connection, *place, self.earlier.to_store(done))
 
-        for start in range(0, len(routines), _ROUTINES_AT_ONCE):
+        for group in groups_of(routines, _ROUTINES_AT_ONCE):
             new = []
-            for routine in routines[start : start + _ROUTINES_AT_ONCE]:
+            for routine in group:
                 ready = with_what_it_needs(self.earlier.settled(routine), self.standing)
                 self.standing[ready.report.name] = ready
                 new += [ready] if ready.report.state == "planned" else []

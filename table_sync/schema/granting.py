@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from table_sync.model.columns import TableName
+from table_sync.model.counts import first_names
 from table_sync.model.errors import Refused
 from table_sync.model.moves import DatabaseKey
 from table_sync.model.names import split_list, split_name, suffixed
@@ -22,8 +23,6 @@ from table_sync.target.catalog import read_tables
 from table_sync.target.facts import TargetFacts, read_facts
 from table_sync.target.rights import POLICY_PREFIX, Grantee, HeldRoutine, Relation
 from table_sync.target.schema import run_statements
-
-_NAMED = 5
 
 
 class Lack(Report):
@@ -168,10 +167,9 @@ def _path_to_citext(role: Grantee, facts: TargetFacts) -> str | None:
 
 def _without_rows(role: Grantee, closed: Sequence[TableName]) -> Iterator[Lack]:
     if closed:
-        more = f" and {len(closed) - _NAMED:,} more" if len(closed) > _NAMED else ""
         yield Lack(
             message=f"Row-level security lets {role.name} see only the rows that your own policies allow, in "
-            f"{', '.join(map(str, closed[:_NAMED]))}{more}. rowferry opens only tables of its own that have their "
+            f"{first_names(closed)}. rowferry opens only tables of its own that have their "
             "constraints, and no policy on either side."
         )
 

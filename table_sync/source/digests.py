@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from table_sync.model.columns import Family, SourceColumn
+from table_sync.model.groups import groups_of
 from table_sync.source.expressions import column_reference, plain_value
 
 _CONCAT_ARGUMENTS = 90
@@ -68,8 +69,7 @@ def _joined(values: Sequence[Sequence[str]]) -> str:
     pieces = [piece for value in values for piece in (*value, "'|'")]
     # Side by side rather than one inside the other, as the server limits how deep an expression is.
     while len(pieces) > _CONCAT_ARGUMENTS:
-        starts = range(0, len(pieces), _CONCAT_ARGUMENTS)
-        pieces = [_concat(pieces[start : start + _CONCAT_ARGUMENTS]) for start in starts]
+        pieces = [_concat(group) for group in groups_of(pieces, _CONCAT_ARGUMENTS)]
     return _concat(pieces)
 
 

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from table_sync.model import fingerprints
 from table_sync.model.columns import Family, SourceColumn
+from table_sync.model.groups import groups_of
 from table_sync.model.keys import HALF_SURROGATE, KEY, MARK, Marks, Span
 from table_sync.source import expressions
 from table_sync.source.large_rows import values_or_unread
@@ -107,8 +108,8 @@ class KeylessReader:
         return pa.record_batch([digests, digests, halves, *values], names)
 
     def _with_halves(self, column: SourceColumn, suspects: list[int]) -> Iterator[int]:
-        for start in range(0, len(suspects), _DIGESTS_LISTED):
-            having = self._having(suspects[start : start + _DIGESTS_LISTED])
+        for group in groups_of(suspects, _DIGESTS_LISTED):
+            having = self._having(group)
             statement = self._select(f"{self._digest}, {expressions.utf16_bytes(column)}", having)
             for digest, data in self.session.rows(statement.text, statement.parameters):
                 if len(data) % 2 == 0 and re.search(

@@ -6,6 +6,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from table_sync.model.fingerprints import spelled
+from table_sync.model.groups import groups_of
 from table_sync.model.keys import Marks, Span
 from table_sync.source.keys import values_table
 from table_sync.source.queries import Selection
@@ -38,8 +39,8 @@ def _sums(
 ) -> list[list[int]]:
     totals = [[0] * aggregates.width for _ in spans]
     numbered, size = list(enumerate(spans)), _PARAMETERS // (2 * len(selection.key))
-    for start in range(0, len(spans), size):
-        statements = _statements(selection, numbered[start : start + size], aggregates)
+    for group in groups_of(numbered, size):
+        statements = _statements(selection, group, aggregates)
         for place, *sums in chain.from_iterable(session.results(statements)):
             totals[place] = [total + int(part or 0) for total, part in zip(totals[place], sums, strict=True)]
     return totals

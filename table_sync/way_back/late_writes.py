@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from table_sync.model import fingerprints
 from table_sync.model.checksums import Checksum
 from table_sync.model.errors import Unreachable
+from table_sync.model.groups import groups_of
 from table_sync.model.keys import Key, listing_of
 from table_sync.model.ledger import ABSENT, Entry, Standing
 from table_sync.model.limits import Limits
@@ -18,7 +19,7 @@ from table_sync.registry.way_back import read_entries, read_standings
 from table_sync.source import range_sums
 from table_sync.source.placing import bounds_below
 from table_sync.source.server import Session
-from table_sync.sync.proofs.proving import groups_of
+from table_sync.sync.proofs.proving import RANGES_AT_ONCE
 from table_sync.target.connection import cursor
 from table_sync.way_back.rows import SourceRows
 from table_sync.way_back.tables import Table
@@ -69,7 +70,7 @@ def find_strays(source: SourceRows, entries: Iterable[Entry], places: Collection
             first[place] += [] if entry.first_mark is None else [entry.first_mark]
             changed |= set() if (row.hash if row else ABSENT) in entry.accepted else {place}
     strays = {}
-    for some in groups_of(sorted(places)):
+    for some in groups_of(sorted(places), RANGES_AT_ONCE):
         ranges = [table.proof.ranges[place] for place in some]
         found = range_sums.fingerprints(source.session, table.selection, [each.span for each in ranges])
         for place, proved, whole in zip(some, ranges, found, strict=True):

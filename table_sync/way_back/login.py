@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
+from table_sync.model.counts import first_names
 from table_sync.model.design import Design
 from table_sync.model.errors import Refused, RowferryError
 from table_sync.model.moves import DatabaseKey
@@ -155,8 +156,7 @@ def _require_rights(session: Session, design: Design, workers: Sequence[Worker])
     if not may_reseed and any(each and each.identity for each in designs):
         lacking.append("the role db_ddladmin, which moves identities")
     if lacking:
-        more = f", and {len(lacking) - _MOST_NAMED:,} more" * (len(lacking) > _MOST_NAMED)
-        raise lacks_rights(session, f"It needs {', '.join(lacking[:_MOST_NAMED])}{more}", user, controlled)
+        raise lacks_rights(session, f"It needs {first_names(lacking, _MOST_NAMED)}", user, controlled)
     if hidden := [each for each in design.hidden if each.table in names]:
         raise RowferryError(
             f"Under the login in {session.server.setting}: {hidden[0].message}", *hidden[0].remedies

@@ -13,6 +13,7 @@ from typing import NamedTuple, TypeVar
 
 from table_sync.model.columns import SourceColumn, TableName
 from table_sync.model.design import Design, ForeignKey, Index
+from table_sync.model.groups import groups_of
 from table_sync.way_back.findings import Edit
 from table_sync.way_back.tables import Table, Values
 
@@ -167,9 +168,7 @@ class _Ordering:
             sorted((each for each in self.edits if each not in knotted), key=shape), shape
         ):
             alike = list(group)
-            steps += (
-                Step(alike[start : start + _ROWS_AT_ONCE]) for start in range(0, len(alike), _ROWS_AT_ONCE)
-            )
+            steps += (Step(group) for group in groups_of(alike, _ROWS_AT_ONCE))
         return iter(sorted(steps, key=lambda step: turn(step.edits[0])))
 
     def _for_index(self, index: Index, edits: Sequence[Edit]) -> Iterator[_Need]:

@@ -8,10 +8,10 @@ from functools import partial
 
 from table_sync.model.columns import WHOLE_RANGES, Family, SourceColumn
 from table_sync.model.design import Index
+from table_sync.model.groups import groups_of
 from table_sync.source.errors import SourceSaidNo
 from table_sync.source.expressions import column_reference, quote
 from table_sync.source.server import Session
-from table_sync.sync.proofs.proving import groups_of
 from table_sync.way_back.literals import column_literal, compared_literal, value_literal, values_list
 from table_sync.way_back.ordering import Questions
 from table_sync.way_back.tables import Table, Values

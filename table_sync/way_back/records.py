@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import sqlalchemy as sa
 
+from table_sync.model.groups import groups_of
 from table_sync.model.keys import KEY, Key, Span, listing_of
 from table_sync.model.ledger import ABSENT
 from table_sync.model.limits import Limits
@@ -17,7 +18,6 @@ from table_sync.registry.way_back import read_entries
 from table_sync.source.placing import bounds_below
 from table_sync.source.reader import Reader
 from table_sync.source.server import Session
-from table_sync.sync.proofs.proving import groups_of
 from table_sync.target.connection import cursor
 from table_sync.target.keyless import hashes_held
 from table_sync.way_back.rows import SourceRows

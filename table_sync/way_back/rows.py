@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from table_sync.model.checksums import Checksum
 from table_sync.model.columns import Family
+from table_sync.model.groups import groups_of
 from table_sync.model.keys import FIRST_VALUE, HALF_SURROGATE, KEY, MARK, Key, Marks, Span
 from table_sync.model.ledger import TargetKey
 from table_sync.model.limits import Limits
@@ -20,7 +21,6 @@ from table_sync.source.keyless import KeylessReader
 from table_sync.source.queries import Selection
 from table_sync.source.reader import Reader, read_ahead
 from table_sync.source.server import Session
-from table_sync.sync.proofs.proving import groups_of
 from table_sync.target.checksums import checksum_query
 from table_sync.target.connection import Cursor
 from table_sync.target.key_sql import ADDRESS, key_sql

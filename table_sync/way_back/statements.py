@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from table_sync.model.columns import TableName
 from table_sync.model.design import Design
+from table_sync.model.groups import groups_of
 from table_sync.model.keys import Span
 from table_sync.source.expressions import column_reference, quote, table_reference
-from table_sync.sync.proofs.proving import groups_of
 from table_sync.way_back.findings import Edit, Findings
 from table_sync.way_back.literals import UNSAFE, column_literal, key_literals, value_literal, values_list
 from table_sync.way_back.ordering import Link, Order, Step, links_of

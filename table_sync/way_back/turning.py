@@ -9,11 +9,11 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from table_sync.model.columns import Family, SourceColumn
+from table_sync.model.groups import groups_of
 from table_sync.model.keys import Key, join_parts
 from table_sync.source.errors import SourceSaidNo
 from table_sync.source.expressions import CODE_PAGE_TYPES, exact_text, plain_value, quote
 from table_sync.source.server import Session
-from table_sync.sync.proofs.proving import groups_of
 from table_sync.way_back.literals import key_part, text_literal, value_literal, values_list
 from table_sync.way_back.rows import SourceRow, TargetRow
 from table_sync.way_back.tables import Table, Values

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from table_sync.model.columns import Family, SourceColumn, SourceTable
+from table_sync.model.counts import first_names
 from table_sync.model.design import Design
 from table_sync.model.errors import Refused
 from table_sync.model.names import created_name, display_list
@@ -13,7 +14,6 @@ from table_sync.model.workers import WorkerSettings
 from table_sync.move.assessment.results import Finding
 from table_sync.values.fit import collation_for, created_type, ignores_case, is_padded
 
-_NAMED = 5
 _NO_PREFIX_INDEX = "LIKE 'abc%' uses no index, and scans the table."
 _WITH_COLLATION = (
     "that ignores case or accents becomes varchar or text with an ICU collation that ignores them too. ILIKE, "
@@ -150,8 +150,7 @@ def computed_findings(objects: Sequence[SchemaObject]) -> Iterator[Finding]:
 
 
 def concerning(message: str, names: Sequence[str]) -> Finding:
-    more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
-    return Finding(message=f"{message} This concerns {', '.join(names[:_NAMED])}{more}.")
+    return Finding(message=f"{message} This concerns {first_names(names)}.")
 
 
 def column_problems(table: SourceTable) -> Iterator[Finding]:

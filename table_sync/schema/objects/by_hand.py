@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from table_sync.model.counts import first_names
 from table_sync.model.design import Feature, Routine
 from table_sync.model.remedies import by_statement
 from table_sync.model.schema_objects import Kind, SchemaObject
@@ -75,6 +76,6 @@ def _report(
 
 
 def _details(feature: Feature) -> str:
-    shown, more = feature.details[:_MOST_DETAILS], len(feature.details) - _MOST_DETAILS
-    rest = f" and {more:,} more" if more > 0 else ""
-    return f" {_DETAILS[feature.kind]} {', '.join(shown)}{rest}." if shown else ""
+    return (
+        f" {_DETAILS[feature.kind]} {first_names(feature.details, _MOST_DETAILS)}." if feature.details else ""
+    )

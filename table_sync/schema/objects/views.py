@@ -11,7 +11,7 @@ from table_sync.schema.objects.changes import Change, Work, of_database, readabl
 from table_sync.schema.objects.homes import Site
 from table_sync.target import ddl, object_ddl
 from table_sync.tsql.definitions import names_read_by_view, translate_view
-from table_sync.tsql.surroundings import Relation, Surroundings, Translation, Untranslatable
+from table_sync.tsql.surroundings import Relation, Translation, Untranslatable
 
 
 @dataclass(frozen=True)
@@ -35,12 +35,6 @@ def views(site: Site, written: Mapping[TableName, Callable[[], Work]] | None = N
             known.setdefault(view.name, relation)
         found.append(NewView(view, known.get(view.name, relation), change, reads.get(view.name, frozenset())))
     return found
-
-
-def surroundings_with_views(site: Site) -> Surroundings:
-    """What a statement of the application can read."""
-    carried = {view.source.name: view.relation for view in views(site) if view.change.report.carried}
-    return replace(site.surroundings(site.settings), relations=site.relations | carried)
 
 
 def _view(

@@ -7,6 +7,7 @@ import pyarrow as pa
 import sqlalchemy as sa
 
 from table_sync.model import fingerprints
+from table_sync.model.groups import groups_of
 from table_sync.model.keys import KEY, Key, Marks, among, diff, listing_of, without
 from table_sync.model.record import Contents, KeyRange, RangeState
 from table_sync.model.set_aside import SetAside
@@ -51,8 +52,7 @@ def enter(
     are_gone: bool = False,
 ) -> None:
     entries = [each for each in entries if len(each.done) or each.refused]
-    for start in range(0, len(entries), _RANGES_AT_ONCE):
-        group = entries[start : start + _RANGES_AT_ONCE]
+    for group in groups_of(entries, _RANGES_AT_ONCE):
         recorded = key_ranges.read_with_contents(connection, [each.range_id for each in group])
         changes = {each.range_id: _after(*recorded[each.range_id], each, marks) for each in group}
         key_ranges.change_ranges(connection, changes)
@@ -65,8 +65,8 @@ def enter(
 
 def close(run: Run, differences: Sequence[Difference], refused: Collection[Key]) -> None:
     """Releases the rows that are no longer refused, and stores as checked the ranges that were listed."""
-    for start in range(0, len(differences), _RANGES_AT_ONCE):
-        _close(run, differences[start : start + _RANGES_AT_ONCE], refused)
+    for group in groups_of(differences, _RANGES_AT_ONCE):
+        _close(run, group, refused)
 
 
 def _close(run: Run, differences: Sequence[Difference], refused: Collection[Key]) -> None:

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from table_sync.model.blocking import FOREIGN_KEY_VIOLATION
 from table_sync.model.columns import TableName
+from table_sync.model.groups import groups_of
 from table_sync.model.keys import KEY, MARK
 from table_sync.model.losses import Loss
 from table_sync.model.pairs import Pair
@@ -133,10 +134,8 @@ def _find_delivered(connection: sa.Connection, reach: Reach, worker_id: int, chi
         notes = read_cascades(connection, worker_id)
         delivered = after_cascades(read_delivered(connection, (each.id for each in ranges)), notes)
         reach.own_by_hash(child.target.name, keyless.row_hash(child), delivered[MARK].to_numpy())
-    for start in range(0, len(ranges) if child.key else 0, _RANGES_AT_ONCE):
-        found = key_ranges.read_with_contents(
-            connection, [each.id for each in ranges[start:][:_RANGES_AT_ONCE]]
-        )
+    for group in groups_of(ranges if child.key else [], _RANGES_AT_ONCE):
+        found = key_ranges.read_with_contents(connection, [each.id for each in group])
         reach.own_by_key(child, pa.concat_arrays([contents.delivered[KEY] for _, contents in found.values()]))
 
 

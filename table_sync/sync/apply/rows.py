@@ -1,9 +1,10 @@
 """Writes what differs in some ranges. Each write commits with its record, so it can be cut off anywhere."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 
 import pyarrow as pa
 
+from table_sync.model.groups import pooled
 from table_sync.model.keys import KEY, MARK, Key, among, listing_of, without
 from table_sync.model.losses import Consent
 from table_sync.model.pairs import Pair
@@ -68,7 +69,9 @@ def _write(
     spans = [
         (each.range.span, max(each.source_count, each.range.source_count), keys) for each, keys in wanted
     ]
-    for batch in _pooled(run, rows_of(run.sides, spans, run.tally.batch_rows(run.sides.range_rows))):
+    most_rows = run.tally.batch_rows(run.sides.range_rows)
+    # Small batches are written together, since each write stores its ranges' keys anew.
+    for batch in pooled(rows_of(run.sides, spans, most_rows), run.limits.batch_bytes, most_rows):
         with writing_rows(run, consent) as rows:
             outcome = rows.update(batch, columns) if columns else rows.insert(batch, may_be_taken=True)
             refused = {row.key: row for row in keyed(batch[KEY], outcome.set_aside)}
@@ -86,17 +89,3 @@ def _write(
 
 def _own(refused: dict[Key, SetAside], keys: pa.Array) -> list[SetAside]:
     return [refused[key] for key in (keys.to_pylist() if refused else []) if key in refused]
-
-
-def _pooled(run: Run, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """Small batches are written together, since each write stores its ranges' keys anew."""
-    most_rows, most_bytes = run.tally.batch_rows(run.sides.range_rows), run.limits.batch_bytes
-    pool: list[pa.RecordBatch] = []
-    for batch in filter(len, batches):
-        both = [*pool, batch]
-        if pool and (sum(map(len, both)) > most_rows or sum(each.nbytes for each in both) > most_bytes):
-            yield pa.concat_batches(pool)
-            pool = []
-        pool.append(batch)
-    if pool:
-        yield pa.concat_batches(pool)

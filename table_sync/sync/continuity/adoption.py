@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow.compute as pc
 import sqlalchemy as sa
 
+from table_sync.model.counts import counted
 from table_sync.model.errors import PassRunning, Refused
 from table_sync.model.keys import KEY, Key, Span, last_key
-from table_sync.model.losses import counted_rows
 from table_sync.model.plan import Plan
 from table_sync.model.record import NEVER, Adoption, Contents, RangeState, Record
 from table_sync.model.remedies import by_setting
@@ -144,8 +144,7 @@ def refuse_to_overwrite(sides: Sides, worker_id: int, adopted_up_to: int) -> Non
 
 def gaps_message(plan: Plan, gap_count: int) -> str:
     where = " below its highest key" if plan.key_kind.is_ordered_alike else ""
-    rows = "1 source row" if gap_count == 1 else f"{gap_count:,} source rows"
-    return f"{plan.target.name} lacks {rows}{where}, perhaps erased on purpose."
+    return f"{plan.target.name} lacks {counted(gap_count, 'source row')}{where}, perhaps erased on purpose."
 
 
 def _surveyed(sides: Sides, span: Span, adoption: Adoption | None) -> Iterator[_Surveyed]:
@@ -176,9 +175,7 @@ def _agreed(sides: Sides, ranges: Iterator[_Surveyed]) -> Iterator[_Surveyed]:
             count, rows = count + (each.found.differing if each.found else 0), rows + each.rows
             if not (is_all := rows < sides.limits.rows_surveyed_at_once):
                 break
-        raise _other_data(
-            sides.plan, f"{'' if is_all else 'at least '}{counted_rows(count)}", first.found.example
-        )
+        raise _other_data(sides.plan, f"{'' if is_all else 'at least '}{counted(count)}", first.found.example)
 
 
 def _stored(sides: Sides, surveyed: _Surveyed) -> dict[str, object]:

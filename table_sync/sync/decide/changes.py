@@ -14,7 +14,7 @@ from table_sync.model.record import Contents, KeyRange, RangeState
 from table_sync.model.set_aside import Pending
 
 # Above this share of a range, reading it all is quicker than asking for keys.
-_SHARE_READ_WHOLE = 1 / 8
+SHARE_READ_WHOLE = 1 / 8
 _FEW_KEYS = 1000
 
 
@@ -103,7 +103,7 @@ def needs_listing(plan: Plan, each: KeyRange, *, repair: bool = False) -> bool:
 
 
 def is_many(keys: pa.Array, of_rows: int) -> bool:
-    return len(keys) > max(_FEW_KEYS, of_rows * _SHARE_READ_WHOLE)
+    return len(keys) > max(_FEW_KEYS, of_rows * SHARE_READ_WHOLE)
 
 
 def _columns_to_update(plan: Plan, each: KeyRange, repair: bool) -> tuple[Pair, ...]:

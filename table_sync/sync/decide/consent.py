@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass, replace
 
+from table_sync.model.counts import counted
 from table_sync.model.errors import RowferryError
 from table_sync.model.limits import Limits
-from table_sync.model.losses import Loss, counted_rows
+from table_sync.model.losses import Loss
 from table_sync.model.plan import Plan
 from table_sync.model.remedies import Remedy, by_action
 from table_sync.model.results import PassResult
@@ -50,7 +51,7 @@ def deletes_to_try(gone: int, asked: Loss | None, options: PassOptions, limits: 
 
 
 def about_deletes(plan: Plan, worker_id: int, loss: Loss, delivered: int, gone_since: int = 0) -> Question:
-    message = f"The pass would delete {loss.own:,} of the {counted_rows(delivered)} in {plan.target.name}."
+    message = f"The pass would delete {loss.own:,} of the {counted(delivered)} in {plan.target.name}."
     if not loss.own:
         message = f"Rows of {plan.target.name} are gone from the source, or have changed there."
     later = f" Another {gone_since:,} have gone since, which an answer won't cover." if gone_since > 0 else ""
@@ -62,7 +63,9 @@ def about_deletes(plan: Plan, worker_id: int, loss: Loss, delivered: int, gone_s
 
 
 def about_overwrites(plan: Plan, worker_id: int, loss: Loss) -> Question:
-    message = f"The repair would overwrite {counted_rows(loss.own)} in {plan.target.name} that rowferry did not write."
+    message = (
+        f"The repair would overwrite {counted(loss.own)} in {plan.target.name} that rowferry did not write."
+    )
     if not loss.own:
         message = f"The repair would change values in {plan.target.name} that other rows refer to."
     remedy = by_action("If that is right", "verify", worker_id, "repair", "overwrite")
@@ -77,14 +80,12 @@ def about_lost_rows(plan: Plan, worker_id: int, count: int, *, is_by_columns: bo
     )
     keeping = "To leave out every row that the table lacks" if is_by_columns else "If it was an erasure"
     return RowferryError(
-        f"{plan.target.name} has lost {counted_rows(count)} that rowferry delivered, and {doubt}.",
+        f"{plan.target.name} has lost {counted(count)} that rowferry delivered, and {doubt}.",
         by_action("To copy what is missing again", "sync", worker_id, "refill"),
         by_action(keeping, "sync", worker_id, "keep_erased"),
     )
 
 
 def _cascades(loss: Loss) -> str:
-    tables = " and ".join(
-        f"{counted_rows(count)} of {table}" for table, count in sorted(loss.cascaded.items())
-    )
+    tables = " and ".join(f"{counted(count)} of {table}" for table, count in sorted(loss.cascaded.items()))
     return f" That would cascade into {tables}." if tables else ""

@@ -1,7 +1,7 @@
 """A pass over a table without a key."""
 
 from table_sync.model.basis import Basis
-from table_sync.model.losses import counted_rows
+from table_sync.model.counts import counted
 from table_sync.model.record import delivered_in
 from table_sync.model.results import PassResult
 from table_sync.sync.apply.keyless import write_keyless
@@ -24,7 +24,7 @@ def pass_without_key(run: Run, before: Basis) -> PassResult:
     changes, source_count = find_changes(run, before, now), delivered_in(recorder.ranges)
     if changes and len(changes.gone):
         if is_other_database(run) and not run.options.new_source:
-            raise other_source(run, f"It lacks {counted_rows(len(changes.gone))} that were delivered.")
+            raise other_source(run, f"It lacks {counted(len(changes.gone))} that were delivered.")
         if question := standing_question(run, len(changes.gone), is_all=False):
             return question.put_in(result)
     note_address(run)

@@ -11,6 +11,7 @@ import pyarrow as pa
 import sqlalchemy as sa
 
 from table_sync.model.errors import RowferryError
+from table_sync.model.groups import pooled
 from table_sync.model.keys import KEY, MARK, among, listing_of, without
 from table_sync.model.losses import Consent
 from table_sync.model.plan import Plan
@@ -29,7 +30,7 @@ from table_sync.sync.state.recorder import Recorder
 from table_sync.sync.state.related import Related, read_related
 from table_sync.sync.state.run import Run
 from table_sync.target.together.changes import Changes, Written
-from table_sync.target.together.spooling import on_disk, spooled
+from table_sync.target.together.spooling import on_disk
 
 _PATIENCE_SECONDS, _GIVING_WAY_SECONDS, _POLL_SECONDS = 5.0, 1.0, 0.1
 
@@ -153,7 +154,8 @@ def _blocked(sides: Sides, worker_id: int, parents: Parents) -> _Blocked:
             held_back = [row.position for row in parents.waiting(sides, batch)]
             yield without(batch, batch[KEY].take(pa.array(held_back, pa.int64())))
 
-    rows = list(spooled(ready(), sides.limits.batch_bytes))
+    # Each batch takes a temporary table, whose locks last until the commit.
+    rows = list(map(on_disk, pooled(ready(), sides.limits.batch_bytes)))
     return _Blocked(
         worker_id, sides.plan, rows, absent(sides, without(listing_of(keys), pa.concat_arrays(found))[KEY])
     )

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from table_sync.model import fingerprints
 from table_sync.model.checksums import Checksum
 from table_sync.model.errors import Unreachable
+from table_sync.model.groups import groups_of
 from table_sync.model.keys import KEY, MARK, Marks, Span, diff, last_key, without
 from table_sync.model.limits import Limits
 from table_sync.model.plan import Plan
@@ -24,17 +25,14 @@ from table_sync.registry.reading import reading
 from table_sync.source import range_sums
 from table_sync.source.placing import bounds_below
 from table_sync.source.reader import read_ahead
+from table_sync.sync.decide.changes import SHARE_READ_WHOLE
 from table_sync.target.checksums import source_hashes
 
 _HASH = "hash"
-# Above this share of a range, reading it all is quicker than asking for keys.
-_SHARE_READ_WHOLE = 1 / 8
 # A smaller table is compared again as quickly as anything stored of it could be read.
 _FEWEST_ROWS_KEPT = 1000
 # Few enough for a busy server to hash them well within the read timeout, and for their stored rows to fit in memory.
-_RANGES_AT_ONCE = 40
-
-Item = TypeVar("Item")
+RANGES_AT_ONCE = 40
 
 
 @dataclass(frozen=True)
@@ -79,7 +77,7 @@ def still_hold(sides: Sides, ranges: Sequence[ProvedRange]) -> bool:
     return all(
         range_sums.fingerprints(sides.session, sides.reader.selection, [each.span for each in group])
         == [each.fingerprint for each in group]
-        for group in groups_of(ranges)
+        for group in groups_of(ranges, RANGES_AT_ONCE)
     )
 
 
@@ -97,14 +95,10 @@ def count_all(sides: Sides) -> int | None:
 
 
 def count_each(sides: Sides, ranges: Sequence[ProvedRange]) -> list[int]:
-    groups = ([each.span for each in group] for group in groups_of(ranges))
+    groups = ([each.span for each in group] for group in groups_of(ranges, RANGES_AT_ONCE))
     return [
         count for spans in groups for count in range_sums.counts(sides.session, sides.reader.selection, spans)
     ]
-
-
-def groups_of(ranges: Sequence[Item], size: int = _RANGES_AT_ONCE) -> Iterator[Sequence[Item]]:
-    return (ranges[start : start + size] for start in range(0, len(ranges), size))
 
 
 @dataclass(frozen=True)
@@ -144,7 +138,7 @@ class Prover:
         found = _by_place(fresh, places[pc.index_in(fresh[KEY], keys).to_numpy()])
 
         def amended(wanted: Sequence[int]) -> Iterator[tuple[int, pa.RecordBatch | None]]:
-            for group in groups_of(wanted):
+            for group in groups_of(wanted, RANGES_AT_ONCE):
                 for place, rows in zip(group, self._stored([earlier[each] for each in group]), strict=True):
                     if rows is not None and place in named:
                         rows = pa.concat_batches([without(rows, named[place]), found.get(place, fresh[:0])])
@@ -201,7 +195,7 @@ class Prover:
         if group and not (len(written) or len(gone)):
             self.on_rows(len(now))
             return Proved(group)
-        if len(written) > len(now) * _SHARE_READ_WHOLE:
+        if len(written) > len(now) * SHARE_READ_WHOLE:
             read = self._read(span)
             return Proved(read.ranges, read.rows_read, [written, gone])
         fresh = self._rows_of(written)

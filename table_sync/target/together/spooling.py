@@ -1,23 +1,8 @@
 """Keeps blocked rows in files until they are written, since all of a tangle must go in one transaction."""
 
 import tempfile
-from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
-
-
-def spooled(batches: Iterable[pa.RecordBatch], batch_bytes: int) -> Iterator[pa.RecordBatch]:
-    """Joins small batches, because each takes a temporary table, whose locks last until the commit."""
-    pool: list[pa.RecordBatch] = []
-    size = 0
-    for batch in filter(len, batches):
-        if pool and size + batch.nbytes > batch_bytes:
-            yield on_disk(pa.concat_batches(pool))
-            pool, size = [], 0
-        pool.append(batch)
-        size += batch.nbytes
-    if pool:
-        yield on_disk(pa.concat_batches(pool))
 
 
 def on_disk(batch: pa.RecordBatch) -> pa.RecordBatch:

@@ -1,6 +1,7 @@
 """`rowferry prove`, from end to end."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 
@@ -259,3 +260,21 @@ def test_a_sequence_and_an_unused_identity_go_on_where_they_would_have(
     assert source.rows("SELECT * FROM Tickets") == [(3, 7, 1)]
     source.execute("DELETE Tickets")
     assert contents(source, target) == before
+
+
+def test_a_write_that_commits_while_rowferry_watches_refuses_a_scratch_copy_and_a_quiet_rowversion_does_not(
+    source, rowferry, monkeypatch
+):
+    source.execute("CREATE TABLE Notes (Id int IDENTITY PRIMARY KEY, Note int, Stamp rowversion)")
+    source.execute("CREATE PROCEDURE AddNote @Note int AS INSERT Notes (Note) VALUES (@Note)")
+    source.execute("INSERT Notes (Note) VALUES (1)")
+    load_all(rowferry, source)
+    add_constraints(rowferry)
+    quiet = rowferry("prove", source.database, "--scratch", "--max-calls", 3)
+    assert quiet.code == 0, quiet.err
+
+    writer = SimpleNamespace(sleep=lambda _: source.execute("INSERT Notes (Note) VALUES (2)"))
+    monkeypatch.setattr("table_sync.prove.scratch.time", writer)
+    refused = rowferry("prove", source.database, "--scratch")
+
+    assert (refused.code, "counters of rows moved" in refused.err) == (2, True), refused.err
