@@ -60,7 +60,8 @@ def refuse_other_writers(session: Session, design: Design) -> None:
     if tables := tables_being_written(session, [each.name for each in design.tables]):
         raise OthersWrite(design.database, f"an open transaction has written to {tables[0]}")
     time.sleep(_WATCHED_SECONDS)
-    if ask(session, counters) != before:
+    # The server may list the identities in another order each time.
+    if list(map(set, ask(session, counters))) != list(map(set, before)):
         raise OthersWrite(design.database, "its counters of rows moved while rowferry watched")
 
 
