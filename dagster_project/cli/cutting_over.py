@@ -128,7 +128,9 @@ def _show(result: "Cutover", as_json: bool) -> None:
 
 def verdict_with_reasons(result: "Cutover", how_to_cut_over: str) -> str:
     blockers = first_few([worded(each.message, each.remedies) for each in result.blockers])
-    return "\n  ".join([_verdict(result, how_to_cut_over), *blockers, *_advice(result)])
+    verdict = "\n  ".join([_verdict(result, how_to_cut_over), *blockers])
+    # Indented under blockers, advice would read as one of them.
+    return ("\n" if blockers else "\n  ").join([verdict, *_advice(result)])
 
 
 def details(result: "Cutover") -> str:

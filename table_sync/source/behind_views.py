@@ -103,5 +103,5 @@ def _outside(view: TableName, references: Sequence[Reference]) -> Iterator[Hidde
 
 
 def _asking_for(right: str, rights: Rights, views: Iterable[TableName]) -> tuple[Hidden, ...]:
-    grant = by_statement("To settle it, run this in that database", f"GRANT {right} TO {quote(rights.user)};")
+    grant = by_statement("To settle it, in that database", f"GRANT {right} TO {quote(rights.user)};")
     return tuple(Hidden(f"{_CANT_TELL.format(view)}.", (grant,), view) for view in views)

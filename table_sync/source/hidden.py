@@ -60,7 +60,7 @@ def read_rights(session: Session) -> Rights:
 
 def read_hidden(session: Session, rights: Rights | None = None) -> tuple[Hidden, ...]:
     rights = rights or read_rights(session)
-    grant = by_statement("To settle it, run this in that database", rights.grant_definitions)
+    grant = by_statement("To settle it, in that database", rights.grant_definitions)
     found = [] if rights.may_read_definitions else list(_unseen_tables(session, rights, grant))
     # Row-level security came with SQL Server 2016.
     if session.is_before_2016:
@@ -79,7 +79,7 @@ def _unseen_tables(session: Session, rights: Rights, grant: Remedy) -> Iterator[
         yield Hidden(
             f"The login may not list everything in {database}, so there may be tables that rowferry doesn't see, "
             f"in the schema{'s' * (len(schemas) > 1)} {names}.",
-            (by_statement("To let it read them, run this in that database", read_all),),
+            (by_statement("To let it read them, in that database", read_all),),
         )
     if denied:
         yield Hidden(
