@@ -3,8 +3,8 @@
 BIN := .venv/bin
 UV := .tools/uv/bin/uv
 INSTALLED := .venv/.installed
-# More processes than two cores, as many tests wait for a daemon or a browser.
-PYTEST := $(BIN)/pytest -n 4 --dist loadfile
+# More processes than two cores, as many tests wait for a daemon or a browser. Reordered, the longest would come last.
+PYTEST := $(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder
 RUNS := 3
 TOOLS_18 := /usr/lib/postgresql/18/bin
 # These run again on Postgres 18, where text gets a collation in place of citext.

@@ -2,7 +2,7 @@
 
     ROWFERRY_TEST_SOURCE_URL=... python -m benchmarks.console
 
-Needs `chromium` on PATH.
+Needs `chromium-headless-shell` on PATH.
 """
 
 import os
@@ -91,7 +91,7 @@ def compare_with_list(url: str, token: str, environment: dict[str, str]) -> bool
 def time_the_page(link: str) -> bool:
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(
-            executable_path=shutil.which("chromium"), args=CHROMIUM_FLAGS
+            executable_path=shutil.which("chromium-headless-shell"), args=CHROMIUM_FLAGS
         ).new_page()
         page.add_init_script(WATCH)
         page.goto(link)

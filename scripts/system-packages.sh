@@ -5,7 +5,7 @@ set -eu
 
 wanted="ca-certificates python3 python3-venv libodbc2 libodbcinst2 libltdl7 libgssapi-krb5-2"
 command -v initdb >/dev/null || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || wanted="$wanted postgresql"
-[ "$1" = run ] || wanted="$wanted chromium git pgbouncer redis-server"
+[ "$1" = run ] || wanted="$wanted chromium-headless-shell git pgbouncer redis-server"
 [ "$1" = run ] || command -v npm >/dev/null || wanted="$wanted npm"
 [ "$1" != clients ] || wanted="$wanted libpostgresql-jdbc-java"
 [ "$1" != clients ] || command -v javac >/dev/null || wanted="$wanted default-jdk-headless"

@@ -1,5 +1,6 @@
 """Fixtures for the whole suite. They import late, so that the queue's tests need no database or driver."""
 
+import gc
 import json
 import os
 import shutil
@@ -7,6 +8,7 @@ import sys
 import time
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -16,6 +18,12 @@ pytest_plugins = ["tests.tiers"]
 CHINOOK = Path(__file__).resolve().parents[2] / "shared" / "chinook"
 FULL_SERVER_URL = os.environ.get("ROWFERRY_TEST_SOURCE_URL")
 TARGET_BINARIES = os.environ.get("ROWFERRY_TEST_POSTGRES_BIN")
+
+
+def pytest_collection_finish():
+    # Otherwise each collection of garbage walks through all of Dagster and every test again.
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 def _private_postgres(tmp_path_factory, binaries=None):
@@ -194,8 +202,18 @@ class Outcome:
         return json.loads(self.out)
 
 
+@pytest.fixture(scope="session")
+def built_commands():
+    """Typer builds all the commands anew for each call, which one process otherwise does only once."""
+    import typer
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(typer.main, "get_command", cache(typer.main.get_command))
+        yield
+
+
 @pytest.fixture
-def rowferry(environment, tmp_path, monkeypatch, capsys):
+def rowferry(environment, tmp_path, monkeypatch, capsys, built_commands):
     """Runs the command in this process. A test changes a setting with `monkeypatch.setenv`."""
     from unittest import mock
 

@@ -83,7 +83,7 @@ def test_the_unit_runs_before_systemd_251_and_never_restarts_into_a_refused_logi
     assert int(re.search(r"RestartSec=(\d+)", UNIT)[1]) >= 60
 
 
-def test_the_workflow_meets_every_sql_server_that_runs_on_linux():
+def test_the_workflow_meets_every_sql_server_that_runs_on_githubs_runners():
     job = yaml.safe_load((ROOT / ".github" / "workflows" / "ci.yml").read_text())["jobs"]["sql-server"]
-    assert job["strategy"]["matrix"]["version"] == [2017, 2019, 2022, 2025]
+    assert job["strategy"]["matrix"]["version"] == [2019, 2022, 2025]
     assert "matrix.version" in job["services"]["sqlserver"]["image"]

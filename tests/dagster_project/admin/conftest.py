@@ -80,8 +80,8 @@ def shop(source, target, api):
 def browser():
     from playwright.sync_api import expect, sync_playwright
 
-    chromium = shutil.which("chromium")
-    assert chromium, "The console's tests need `chromium` on PATH."
+    chromium = shutil.which("chromium-headless-shell")
+    assert chromium, "The console's tests need `chromium-headless-shell` on PATH."
     expect.set_options(timeout=60_000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=CHROMIUM_FLAGS)

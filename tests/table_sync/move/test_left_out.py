@@ -175,7 +175,7 @@ def test_a_computed_column_that_would_go_stale_and_a_trigger_on_a_view_block(sou
     source.run_script(
         "CREATE TABLE Visits (Id int PRIMARY KEY, At datetimeoffset(3), Day AS CONVERT(date, At))\nGO\n"
         "CREATE VIEW Kept AS SELECT Id FROM Visits\nGO\n"
-        "CREATE TRIGGER KeepAll ON Kept INSTEAD OF DELETE AS RETURN"
+        "CREATE TRIGGER KeepAll ON Kept INSTEAD OF DELETE AS EXEC ('SELECT 1')"
     )
     load_all(rowferry, source)
 
