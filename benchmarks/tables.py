@@ -144,12 +144,16 @@ def filled_table(source: Source, shape: str, rows: int, name: str | None = None)
     counting = " + ".join(f"d{place}.d * {10**place}" for place in places)
     joined = " CROSS JOIN ".join(f"{digits} AS d{place} (d)" for place in places)
     made = "COUNT_BIG(*)" if shape == "guid_key" else "COALESCE(MAX(id), 0)"
-    for start in range(source.value(f"SELECT {made} FROM {name}"), rows, _ROWS_PER_INSERT):
+    starts = range(source.value(f"SELECT {made} FROM {name}"), rows, _ROWS_PER_INSERT)
+    for start in starts:
         source.execute(
             f"INSERT {name} SELECT {', '.join(column.value for column in columns)} FROM "
             f"(SELECT CAST({start + 1} AS bigint) + {counting} AS n FROM {joined}) AS numbers "
             f"WHERE n <= {rows} ORDER BY n"
         )
+    if len(starts) > 1:
+        # Without statistics, the first runs on a large table would get other plans than the later ones.
+        source.execute("EXEC sp_updatestats")
     sums = ", ".join(f"SUM(CAST({column.source_check} AS bigint))" for column in columns)
     [checksums] = source.rows(f"SELECT COUNT_BIG(*), {sums} FROM {name}")
     return Table(shape, rows, name, tuple(total or 0 for total in checksums))

@@ -154,7 +154,8 @@ class Reader(KeyReader):
         head, values = columns[: -len(selection.columns)], columns[-len(selection.columns) :]
         if selection.key_place is not None:
             head.insert(0, values[selection.key_place])
-        listing = self._checked_listing(head)
+        # A copy: the driver frees a batch only whole, so keys that outlive it would keep all its values.
+        listing = pa.concat_batches([self._checked_listing(head)])
         faults = (
             self._half_surrogates(listing[KEY], values) if unread is None else pa.array([~unread], pa.int16())
         )

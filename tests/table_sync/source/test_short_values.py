@@ -2,6 +2,8 @@
 
 import pytest
 
+from table_sync.model.keys import KEY, Span
+from table_sync.planning.sides import both_sides
 from table_sync.source.reader import Reader
 from table_sync.sync.passes import run_pass
 from table_sync.workers.options import WorkerChanges
@@ -10,7 +12,7 @@ from table_sync.workers.setup import add_worker
 
 def add_notes(source, databases):
     source.execute(
-        "CREATE TABLE Notes (Id int PRIMARY KEY, Wide nvarchar(max), Narrow varchar(max), Data varbinary(max))"
+        "CREATE TABLE Notes (Id bigint PRIMARY KEY, Wide nvarchar(max), Narrow varchar(max), Data varbinary(max))"
     )
     source.execute(
         "INSERT Notes VALUES (1, N'größe 😀 ', '€uro ', 0x00FF00), (2, N'', '', 0x), (3, NULL, NULL, NULL)"
@@ -57,3 +59,12 @@ def test_a_value_that_grows_after_its_size_was_asked_arrives_whole(
 
     assert run_pass(databases, worker.id).rows_inserted == 3
     assert target.value(f"SELECT {column} FROM notes WHERE id = 2") == grown
+
+
+def test_keys_that_outlive_their_batch_keep_none_of_the_drivers_memory(source, databases):
+    with both_sides(databases, add_notes(source, databases)) as sides:
+        batch = next(sides.reader.pages(Span(), 10)).batch
+
+    keys, as_read = batch[KEY], batch["0"]
+    assert keys.to_pylist() == as_read.to_pylist() == [1, 2, 3]
+    assert keys.buffers()[1].address != as_read.buffers()[1].address
