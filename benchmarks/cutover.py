@@ -107,6 +107,7 @@ def large_table_name(source: Source, rows: int, has_rowversion: bool) -> str:
         source.execute(f"INSERT {name} ({_columns()}) SELECT {_columns()} FROM {filled.name} ORDER BY id")
         if has_rowversion:
             source.execute(f"CREATE INDEX by_stamp ON {name} (stamp)")
+        source.execute("EXEC sp_updatestats")
     return name
 
 
