@@ -119,6 +119,8 @@ class Source:
             self.execute(f"ALTER TABLE {bracketed(schema, table)} DROP CONSTRAINT {bracketed(key)}")
         for kind, code in (
             ("PROCEDURE", "P"),
+            # Babelfish keeps a view that has a trigger.
+            ("TRIGGER", "TR"),
             ("VIEW", "V"),
             ("TABLE", "U"),
             ("FUNCTION", "FN"),

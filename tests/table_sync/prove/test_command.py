@@ -1,6 +1,7 @@
 """`rowferry prove`, from end to end."""
 
 import json
+from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
@@ -164,7 +165,7 @@ def test_on_a_scratch_copy_writers_run_and_both_databases_stay_as_they_were(
     source.execute("DBCC CHECKIDENT ('Orders', RESEED, 30)")
     assert contents(source, target) == before
 
-    with source.connect() as writer:
+    with closing(source.connect()) as writer:
         writer.execute("UPDATE Orders SET Total = 1")
         refused = rowferry("prove", source.database, "--scratch")
         writer.rollback()
