@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from table_sync.model.columns import TableName
+from table_sync.model.groups import groups_of
 from table_sync.model.names import display_name
 from table_sync.source.expressions import table_reference
 from table_sync.source.server import Session
@@ -44,9 +45,7 @@ def masks_in_database(session: Session) -> list[Mask]:
 def in_force(session: Session, masks: Sequence[Mask]) -> list[Mask]:
     """Those that the login may not look behind."""
     statements = [Sql(_MAY_UNMASK, (table_reference(table), column)) for table, column in masks]
-    batches = (
-        statements[start : start + _MASKS_PER_BATCH] for start in range(0, len(masks), _MASKS_PER_BATCH)
-    )
+    batches = groups_of(statements, _MASKS_PER_BATCH)
     answers = [rows[0][0] for batch in batches for rows in session.results(batch)]
     return [mask for mask, answer in zip(masks, answers, strict=True) if answer != 1]
 

@@ -168,7 +168,7 @@ class _Ordering:
             sorted((each for each in self.edits if each not in knotted), key=shape), shape
         ):
             alike = list(group)
-            steps += (Step(group) for group in groups_of(alike, _ROWS_AT_ONCE))
+            steps += map(Step, groups_of(alike, _ROWS_AT_ONCE))
         return iter(sorted(steps, key=lambda step: turn(step.edits[0])))
 
     def _for_index(self, index: Index, edits: Sequence[Edit]) -> Iterator[_Need]:

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from table_sync.model.groups import pooled
 from table_sync.model.keys import KEY, MARK, Key, among, listing_of, without
 from table_sync.model.losses import Consent
 from table_sync.model.pairs import Pair
+from table_sync.model.pooling import pooled
 from table_sync.model.set_aside import SetAside, keyed
 from table_sync.sync.apply.entries import enter, entry_for
 from table_sync.sync.apply.ranges import hand_back

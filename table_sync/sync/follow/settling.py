@@ -11,10 +11,10 @@ import pyarrow as pa
 import sqlalchemy as sa
 
 from table_sync.model.errors import RowferryError
-from table_sync.model.groups import pooled
 from table_sync.model.keys import KEY, MARK, among, listing_of, without
 from table_sync.model.losses import Consent
 from table_sync.model.plan import Plan
+from table_sync.model.pooling import pooled
 from table_sync.model.workers import Worker
 from table_sync.planning.sides import Sides, read_both, usable_plan
 from table_sync.registry import key_ranges, rows_set_aside
